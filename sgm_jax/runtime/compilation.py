@@ -17,7 +17,7 @@ Result = TypeVar("Result")
 
 # On a CPU, XLA shares even ten microseconds of work among threads, which only slows it. Other
 # devices have no pass of this name.
-_OPTIONS = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner,cse_barrier_expander"}
+_OPTIONS = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
 
 
 def compiled(
