@@ -13,10 +13,10 @@ from scipy.spatial.distance import cdist
 
 import sgm_jax as sgm
 from benchmarks.timing import first_and_warm, print_header, print_row, timed
-from sgm_jax.graphs.branches import graph_of
-from sgm_jax.graphs.frames import normalised
-from sgm_jax.graphs.pairs import Changes, GraphPair, altered_pair, random_rotation
+from sgm_jax.graphs.building import graph_of
+from sgm_jax.graphs.canonical import normalised
 from sgm_jax.registration.result import SURE, Similarity
+from sgm_jax.synthetic.augmentation import Changes, GraphPair, altered_pair, random_rotation
 
 MOVED = Changes(noise=0.004, lost_tips=0.15, turn=True)
 

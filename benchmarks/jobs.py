@@ -33,7 +33,7 @@ def _write_study(cells: int) -> None:
 
 
 def _write_series(nodes: int) -> None:
-    from sgm_jax.graphs.series import growing_series
+    from sgm_jax.synthetic.series import growing_series
 
     _save(growing_series(sgm.branched_cell(nodes, 0), 5, 0).graphs)
 
@@ -41,7 +41,7 @@ def _write_series(nodes: int) -> None:
 def _write_mask(pixels: int) -> None:
     from PIL import Image
 
-    from sgm_jax.graphs.painting import painted
+    from sgm_jax.synthetic.graphs import painted
 
     side = round(pixels**0.5)
     tracing = sgm.vessel_network(pixels // 1700, 0).tracing
@@ -49,7 +49,7 @@ def _write_mask(pixels: int) -> None:
 
 
 def _write_meshes(vertices: int) -> None:
-    from sgm_jax.meshes.synthetic import creature, posed
+    from sgm_jax.synthetic.meshes import creature, posed
 
     reference = creature(0, vertices)
     sgm.save_mesh(reference, "reference.ply")
@@ -86,10 +86,7 @@ def _mesh_matching(_: int) -> Callable[[], object]:
 
 
 def _drawing(page: bool, _: int) -> Callable[[], object]:
-    from sgm_jax.io.match_tables import branch_table
-    from sgm_jax.plots.match_page import write_match_page
-    from sgm_jax.plots.match_picture import plot_match
-    from sgm_jax.plots.match_scene import match_scene
+    from sgm_jax.reports.match import branch_table, match_scene, plot_match, write_match_page
 
     first, second = _graphs()
     match = first, second, sgm.register(first, second)

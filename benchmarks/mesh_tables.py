@@ -14,16 +14,14 @@ import tyro
 from benchmarks.mesh_data import geodesic_error, shrec16, shrec19
 from sgm_jax.io.mesh_truth import PairFiles, load_pairs
 from sgm_jax.io.tables import write_rows
-from sgm_jax.meshes.convolutions import OPERATORS
-from sgm_jax.meshes.mesh import Mesh
-from sgm_jax.meshes.models import Model, network_for
-from sgm_jax.meshes.paper_network import Prediction, l1_losses
-from sgm_jax.meshes.truth import MeshPair
-from sgm_jax.plots.mesh_picture import plot_meshes
-from sgm_jax.plots.mesh_scene import upright
+from sgm_jax.meshes.mesh import Mesh, MeshPair
+from sgm_jax.meshes.model.convolutions import OPERATORS
+from sgm_jax.meshes.model.features import Model, network_for
+from sgm_jax.meshes.model.paper import Prediction, l1_losses
+from sgm_jax.reports.mesh import plot_meshes, upright
 from sgm_jax.training.loop import train
-from sgm_jax.training.mesh_paper import Example, examples_of, paper_task
-from sgm_jax.training.mesh_recipe import MeshRecipe
+from sgm_jax.training.meshes import Example, examples_of, paper_task
+from sgm_jax.training.recipes import MeshRecipe
 
 HEADER = ["operator", "channels", "embedding", "triangle, train", "triangle, test"]
 HEADER += ["weights, train", "weights, test", "geodesic error, test"]

@@ -14,10 +14,9 @@ from scipy.spatial.transform import Rotation
 from benchmarks.mesh_data import geodesic_error, suites
 from sgm_jax import Mesh, MeshPair, load_landmarks, load_mesh, match_meshes, mesh_matcher
 from sgm_jax.io.mesh_truth import load_pairs
-from sgm_jax.meshes.edges import edge_keys
-from sgm_jax.meshes.frames import principal_frame
-from sgm_jax.meshes.mesh import lengths
-from sgm_jax.meshes.synthetic import creature, part_of, posed
+from sgm_jax.meshes.mesh import edge_keys, lengths
+from sgm_jax.meshes.preprocess.shape import principal_frame
+from sgm_jax.synthetic.meshes import creature, part_of, posed
 
 Part = Literal["suites", "parts", "skulls", "unrelated", "sizes"]
 

@@ -6,8 +6,8 @@ import numpy as np
 
 import sgm_jax as sgm
 from benchmarks.timing import print_header, print_row
-from sgm_jax.graphs.branches import graph_of
-from sgm_jax.graphs.cleanup import tip_edges
+from sgm_jax.graphs.building import graph_of
+from sgm_jax.graphs.editing import tip_edges
 from sgm_jax.statistics.comparison import group_test
 from sgm_jax.statistics.permutations import design_of
 

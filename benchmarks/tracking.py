@@ -7,12 +7,12 @@ import numpy as np
 import tyro
 
 from benchmarks.timing import print_header, print_row, timed
-from sgm_jax.graphs.paths import progress
-from sgm_jax.graphs.series import Series, Turnover, growing_series
-from sgm_jax.graphs.synthetic import branched_cell
+from sgm_jax.geometry.polylines import progress
 from sgm_jax.io.graphs import load_graphs
-from sgm_jax.registration.tracking.track import track
-from sgm_jax.registration.tracking.tracks import Tracks
+from sgm_jax.registration.tracking import track
+from sgm_jax.registration.tracks import Tracks
+from sgm_jax.synthetic.graphs import branched_cell
+from sgm_jax.synthetic.series import Series, Turnover, growing_series
 
 JITTER_ONLY = Turnover(extend=0, retract=0, lose=0, sprout=0, miss=0)
 

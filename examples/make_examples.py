@@ -7,14 +7,13 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from sgm_jax.graphs.branch_types import COLOURS
-from sgm_jax.graphs.branches import graph_of
-from sgm_jax.graphs.painting import painted
-from sgm_jax.graphs.pairs import Changes, altered_copy, altered_pair
+from sgm_jax.graphs.building import graph_of
 from sgm_jax.graphs.shape_graph import ShapeGraph
-from sgm_jax.graphs.synthetic import branched_cell, trimmed, vessel_network
+from sgm_jax.graphs.tracing import COLOURS
 from sgm_jax.io.graphs import save_graph
 from sgm_jax.io.tables import write_rows
+from sgm_jax.synthetic.augmentation import Changes, altered_copy, altered_pair
+from sgm_jax.synthetic.graphs import branched_cell, painted, trimmed, vessel_network
 
 FOLDER = Path(__file__).parent
 SLIGHT = Changes(noise=0.004, distortion=0.02, swing=0.04, lost_tips=0.06, clutter=0.02)

@@ -6,8 +6,8 @@ import numpy as np
 
 from sgm_jax import Landmarks, Mesh, save_landmarks, save_mesh
 from sgm_jax.io.tables import write_table
-from sgm_jax.meshes.surface import nearest_points
-from sgm_jax.meshes.synthetic import creature, part_names, part_of, posed
+from sgm_jax.meshes.preprocess.surface import nearest_points
+from sgm_jax.synthetic.meshes import creature, part_names, part_of, posed
 
 FOLDER = Path(__file__).parent / "meshes"
 PLACES = {

@@ -5,7 +5,7 @@ import itertools
 
 import numpy as np
 
-from sgm_jax.graphs.arrays import graph_from_arrays
+from sgm_jax.graphs.building import graph_from_arrays
 
 SLOPES = [(1, 1), (1, 2), (2, 1), (1, 3), (3, 1), (2, 3), (3, 2)]
 

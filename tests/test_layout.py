@@ -9,10 +9,11 @@ import sgm_jax
 
 PACKAGE = Path(sgm_jax.__file__).parent
 LAYERS = [
-    *("errors", "runtime", "curves", "graphs", "matching", "networks", "registration"),
-    *("statistics", "meshes", "training", "io", "plots", "cli", "__main__"),
+    *("errors", "limits", "runtime", "geometry", "curves", "graphs", "matching", "networks"),
+    *("registration", "meshes", "statistics", "synthetic", "training", "io", "studies"),
+    *("reports", "cli", "__main__"),
 ]
-OUTWARD = {"runtime", "io", "plots", "cli"}
+OUTWARD = {"runtime", "io", "reports", "cli"}
 FILES_AND_SCREEN = {
     *("open", "print", "mkdir", "unlink", "savez", "savez_compressed", "savefig"),
     *("read_text", "read_bytes", "write_text", "write_bytes"),

@@ -15,8 +15,8 @@ from benchmarks.table1.contest import Clock, compete, train_for
 from benchmarks.table1.scores import scorer_for
 from benchmarks.timing import print_header, print_row
 from sgm_jax.errors import InputError
-from sgm_jax.training.graph_pairs import Pairing, alike, shared_capacity
-from sgm_jax.training.recipe import Recipe
+from sgm_jax.training.graphs import Pairing, alike, shared_capacity
+from sgm_jax.training.recipes import Recipe
 
 
 def main(

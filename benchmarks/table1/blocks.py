@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from sgm_jax.errors import InputError
-from sgm_jax.graphs.pairs import altered_pair
 from sgm_jax.graphs.shape_graph import ShapeGraph
-from sgm_jax.graphs.synthetic import trimmed
 from sgm_jax.io.graphs import GRAPH_SUFFIXES, load_graphs
-from sgm_jax.training.graph_pairs import Pairing
+from sgm_jax.synthetic.augmentation import altered_pair
+from sgm_jax.synthetic.graphs import trimmed
+from sgm_jax.training.graphs import Pairing
 
 _TEST_SHARE = 0.3  # of the images
 

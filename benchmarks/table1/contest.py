@@ -12,10 +12,9 @@ import numpy as np
 import sgm_jax as sgm
 from benchmarks.table1.scores import Scorer
 from sgm_jax.graphs.padded import capacity_for
-from sgm_jax.training.graph_pairs import Pairing
-from sgm_jax.training.graphs import graph_task
+from sgm_jax.training.graphs import Pairing, graph_task
 from sgm_jax.training.loop import State, Task, descend, train
-from sgm_jax.training.recipe import Recipe
+from sgm_jax.training.recipes import Recipe
 
 Clock = Callable[[], float]
 _PILOT_STEPS = 12

@@ -7,13 +7,12 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 from scipy.optimize import linear_sum_assignment
 
-from sgm_jax.graphs.frames import normalised
+from sgm_jax.graphs.canonical import normalised
 from sgm_jax.graphs.padded import Capacity, PaddedGraph, pad_graph, padded
 from sgm_jax.matching.distance import graph_distance
-from sgm_jax.matching.metric import Metric
-from sgm_jax.matching.problem import build_problem
-from sgm_jax.matching.published import published_problem
-from sgm_jax.training.graph_pairs import Pairing
+from sgm_jax.matching.problem import Metric, build_problem
+from sgm_jax.networks.paper.affinities import published_problem
+from sgm_jax.training.graphs import Pairing
 
 _ORDERS = 10
 _PAPERS_METRIC = Metric(edge_weight=2 / 3)  # the paper's λ = 0.5, which counts each edge twice

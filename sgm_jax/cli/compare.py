@@ -43,9 +43,9 @@ def run(
     specimens = studies.Specimens(studies.several_files(inputs), reading, matching, measuring)
     groups, *rest = read_labels(labels, specimens.files, [by, block] if block else [by])
     blocks, names = rest[0] if rest else None, specimens.names
-    from sgm_jax.io.study_tables import comparison_summary, specimen_table, study_notes
-    from sgm_jax.io.study_text import findings, methods
-    from sgm_jax.plots.report import write_report
+    from sgm_jax.reports.study.page import write_report
+    from sgm_jax.reports.study.tables import comparison_summary, specimen_table, study_notes
+    from sgm_jax.reports.study.text import findings, methods
     from sgm_jax.statistics.comparison import check_permutations, compare_groups, grouping_of
 
     check_permutations(permutations, seed)
@@ -78,8 +78,8 @@ def run(
 
 
 def _write_tests(folder: Path, found: "Comparison") -> None:
-    from sgm_jax.io.study_tables import branch_test_table, measure_table, pair_table
-    from sgm_jax.plots.comparison_pictures import plot_branch_differences, plot_measures
+    from sgm_jax.reports.study.pictures import plot_branch_differences, plot_measures
+    from sgm_jax.reports.study.tables import branch_test_table, measure_table, pair_table
 
     write_table(folder / "pairs.csv", pair_table(found))
     write_table(folder / "measures.csv", measure_table(found))

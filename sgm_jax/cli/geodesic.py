@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING
 
 from sgm_jax.cli.options import MATCHING, READING, MatchingOptions, ReadingOptions
 from sgm_jax.errors import InputError
-from sgm_jax.graphs.description import describe
 from sgm_jax.io.graphs import graph_names, read_graphs, save_graph
 from sgm_jax.io.tables import write_summary, write_table
 from sgm_jax.runtime.files import atomic_folder
+from sgm_jax.statistics.descriptors import describe
 
 if TYPE_CHECKING:
     from sgm_jax.graphs.shape_graph import ShapeGraph
-    from sgm_jax.registration.geodesics.geodesic import Geodesic
+    from sgm_jax.registration.geodesic import Geodesic
 
 MOST_STEPS = 1000
 
@@ -42,9 +42,8 @@ def run(
     with atomic_folder(out, overwrite=overwrite, inputs=[a, b]) as folder:
         first, second = read_graphs([a, b], **vars(reading))
         # These are slow to import, and neither `--help` nor a bad file should wait for them.
-        from sgm_jax.plots.geodesic_pictures import plot_strip, write_animation
-        from sgm_jax.plots.geodesic_scene import write_geodesic_page
-        from sgm_jax.registration.geodesics.geodesic import geodesic
+        from sgm_jax.registration.geodesic import geodesic
+        from sgm_jax.reports.geodesic import plot_strip, write_animation, write_geodesic_page
 
         way, names = geodesic(first, second, **vars(matching)), graph_names([a, b])
         files = _write_graphs(way.graphs(steps), folder)
@@ -67,7 +66,7 @@ def run(
 
 def _edge_table(way: "Geodesic") -> dict[str, list]:
     """For each edge of the steps in between, its fate and the branches that it lies on."""
-    from sgm_jax.io.match_tables import picked
+    from sgm_jax.reports.match import picked
 
     own, other = way.scaffold.sources
     return {

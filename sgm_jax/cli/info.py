@@ -5,10 +5,10 @@ from typing import Any
 
 from sgm_jax.cli.options import READING, ReadingOptions
 from sgm_jax.errors import InputError
-from sgm_jax.graphs.description import describe
 from sgm_jax.io.graphs import load_graph_and_mask, named_graphs
 from sgm_jax.io.tables import summary_text
 from sgm_jax.runtime.files import atomic_file, require_spared
+from sgm_jax.statistics.descriptors import describe
 
 
 def run(
@@ -40,7 +40,7 @@ def run(
         if mask is not None:
             reports[-1]["spacing"] = mask.spacing[::-1].tolist()
         if plot is not None:
-            from sgm_jax.plots.extraction import plot_extraction
+            from sgm_jax.reports.extraction import plot_extraction
 
             with atomic_file(plot, overwrite=overwrite) as scratch:
                 title = f"{part.name}: {len(graph.nodes)} nodes, {len(graph.edges)} branches"

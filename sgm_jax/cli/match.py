@@ -4,14 +4,18 @@ from pathlib import Path
 from typing import Any, Literal
 
 from sgm_jax.cli.options import MATCHING, READING, MatchingOptions, ReadingOptions
-from sgm_jax.graphs.description import describe
 from sgm_jax.io.corrections import read_corrections
 from sgm_jax.io.graphs import graph_names, read_graphs
-from sgm_jax.io.match_tables import branch_table, match_summary, node_table
 from sgm_jax.io.tables import write_summary, write_table
-from sgm_jax.plots.match_page import write_match_page
-from sgm_jax.plots.match_scene import match_scene
+from sgm_jax.reports.match import (
+    branch_table,
+    match_scene,
+    match_summary,
+    node_table,
+    write_match_page,
+)
 from sgm_jax.runtime.files import atomic_folder
+from sgm_jax.statistics.descriptors import describe
 
 
 def run(
@@ -40,8 +44,8 @@ def run(
         first, second = read_graphs([a, b], **vars(reading))
         fixed = read_corrections(fix) if fix else None
         # These two are slow to import, and neither `--help` nor a bad file should wait for them.
-        from sgm_jax.plots.match_picture import plot_match
         from sgm_jax.registration.register import register
+        from sgm_jax.reports.match import plot_match
 
         result = register(first, second, fixed=fixed, **vars(matching))
         scene = match_scene(first, second, result, graph_names([a, b]))

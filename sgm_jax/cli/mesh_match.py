@@ -10,7 +10,7 @@ from sgm_jax.io.tables import write_summary, write_table
 from sgm_jax.runtime.files import atomic_folder
 
 if TYPE_CHECKING:
-    from sgm_jax.meshes.result import MeshMatch
+    from sgm_jax.meshes.transfer import MeshMatch
 
 
 def run(
@@ -33,7 +33,7 @@ def run(
         landmarks: A few landmarks on the scan, and the same on the reference, to settle a doubt.
     """
     from sgm_jax.io.landmarks import load_landmarks
-    from sgm_jax.io.mesh_tables import map_table, match_figures
+    from sgm_jax.reports.mesh import map_table, match_figures
 
     inputs = [source, target, *(landmarks or ())]
     with atomic_folder(out, overwrite=overwrite, inputs=inputs) as folder:
@@ -61,9 +61,13 @@ def run(
 
 def _write_views(match: "MeshMatch", names: list[str], folder: Path) -> None:
     from sgm_jax.io.ply import write_ply
-    from sgm_jax.plots.mesh_page import write_mesh_page
-    from sgm_jax.plots.mesh_picture import plot_meshes
-    from sgm_jax.plots.mesh_scene import caption, match_panels, matching_colours
+    from sgm_jax.reports.mesh import (
+        caption,
+        match_panels,
+        matching_colours,
+        plot_meshes,
+        write_mesh_page,
+    )
 
     own, other = matching_colours(match)
     moved = replace(match.source, vertices=match.points, frame=match.target.frame)

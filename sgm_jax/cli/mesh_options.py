@@ -9,7 +9,7 @@ import tyro
 
 if TYPE_CHECKING:
     from sgm_jax.meshes.mesh import Mesh
-    from sgm_jax.meshes.result import MeshMatch
+    from sgm_jax.meshes.transfer import MeshMatch
 
 DOUBT = (
     "The shapes may be unrelated, or mirror images (pass --mirror). "

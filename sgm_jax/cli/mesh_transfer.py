@@ -10,13 +10,12 @@ from sgm_jax.cli.mesh_options import DOUBT, MESH_MATCHING, MeshMatchingOptions
 from sgm_jax.errors import InputError
 from sgm_jax.io.landmarks import landmark_suffix, load_landmarks, save_landmarks
 from sgm_jax.io.listing import list_files, read_all, short_names
-from sgm_jax.io.mesh_tables import match_figures, read_vertex_labels
-from sgm_jax.io.meshes import MESH_SUFFIXES, save_mesh
+from sgm_jax.io.meshes import MESH_SUFFIXES, read_vertex_labels, save_mesh
 from sgm_jax.io.tables import write_rows, write_summary, write_table
-from sgm_jax.meshes.landmarks import locate
 from sgm_jax.meshes.mesh import Mesh
-from sgm_jax.meshes.result import MeshMatch
-from sgm_jax.meshes.triangles import cover_of
+from sgm_jax.meshes.preprocess.triangles import cover_of
+from sgm_jax.meshes.transfer import MeshMatch, locate
+from sgm_jax.reports.mesh import match_figures
 from sgm_jax.runtime.files import atomic_folder
 from sgm_jax.runtime.progress import progress_bar
 

@@ -39,9 +39,9 @@ def run(
     spared = [*specimens.files, *([labels] if labels else [])]
     with atomic_folder(out, overwrite=overwrite, inputs=spared) as folder:
         study = specimens.study(out)
-        from sgm_jax.plots.mean_pictures import plot_modes, plot_scores
+        from sgm_jax.reports.study.pictures import plot_modes, plot_scores
         from sgm_jax.statistics.mean import karcher_mean
-        from sgm_jax.statistics.modes import principal_modes
+        from sgm_jax.statistics.pca import principal_modes
 
         found = principal_modes(karcher_mean(study), modes)
         studies.write_mean(folder, found.mean, names)

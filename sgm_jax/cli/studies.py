@@ -57,7 +57,7 @@ class Specimens:
     def study(self, out: Path | None, *, quiet: bool = False) -> "Study":
         """Read all files, make them fit to compare, and say what that took."""
         graphs = read_graphs(self.files, **vars(self.reading))
-        from sgm_jax.io.study_tables import study_notes
+        from sgm_jax.reports.study.tables import study_notes
         from sgm_jax.statistics.settings import Settings
         from sgm_jax.statistics.study import prepare_study
 
@@ -69,7 +69,7 @@ class Specimens:
         return study
 
     def summary(self, study: "Study") -> dict[str, Any]:
-        from sgm_jax.io.study_tables import study_summary
+        from sgm_jax.reports.study.tables import study_summary
 
         summary = study_summary(study, self.names)
         return summary | {"settings": vars(self.reading) | summary["settings"]}
@@ -91,8 +91,8 @@ def optional_labels(table: Path | None, by: str | None, files: Sequence[Path]) -
 def write_distances(
     folder: Path, study: "Study", names: list[str], labels: list[str] | None
 ) -> None:
-    from sgm_jax.plots.distance_pictures import plot_heat_map, plot_map
-    from sgm_jax.statistics.embedding import embed
+    from sgm_jax.reports.study.pictures import plot_heat_map, plot_map
+    from sgm_jax.statistics.pca import embed
 
     distances = study.distances
     rows = ([name, *row] for name, row in zip(names, distances.astype("float32"), strict=True))
@@ -104,8 +104,8 @@ def write_distances(
 
 
 def write_mean(folder: Path, mean: "Mean", names: list[str]) -> None:
-    from sgm_jax.io.study_tables import branch_matches, mean_branch_table, node_matches
-    from sgm_jax.plots.mean_pictures import plot_mean
+    from sgm_jax.reports.study.pictures import plot_mean
+    from sgm_jax.reports.study.tables import branch_matches, mean_branch_table, node_matches
 
     graph = mean.graph
     save_graph(graph, folder / "mean.npz")

@@ -10,7 +10,7 @@ from sgm_jax.io.tables import write_summary, write_table
 from sgm_jax.runtime.files import atomic_folder
 
 if TYPE_CHECKING:
-    from sgm_jax.registration.tracking.tracks import Tracks
+    from sgm_jax.registration.tracks import Tracks
 
 
 def run(
@@ -43,7 +43,7 @@ def run(
     ) as folder:
         names, graphs = load_graphs(_in_time_order(frames), **vars(reading))
         # These are slow to import, and neither `--help` nor a bad file should wait for them.
-        from sgm_jax.registration.tracking.track import track
+        from sgm_jax.registration.tracking import track
         from sgm_jax.runtime.progress import progress_bar
 
         settings: dict[str, Any] = {"gap": gap, "separate_types": separate_types}
@@ -67,10 +67,15 @@ def _in_time_order(files: list[Path]) -> list[Path]:
 
 
 def _write(folder: Path, tracks: "Tracks", names: list[str], settings: dict) -> None:
-    from sgm_jax.io.track_tables import interval_table, track_summary, track_table
-    from sgm_jax.plots.track_page import write_track_page
-    from sgm_jax.plots.track_pictures import plot_events, plot_identities
-    from sgm_jax.plots.track_scene import track_scene
+    from sgm_jax.reports.track import (
+        interval_table,
+        plot_events,
+        plot_identities,
+        track_scene,
+        track_summary,
+        track_table,
+        write_track_page,
+    )
 
     write_table(folder / "tracks.csv", track_table(tracks, names))
     write_table(folder / "intervals.csv", interval_table(tracks, names))

@@ -6,7 +6,7 @@ from typing import Annotated
 import tyro
 
 from sgm_jax.runtime.devices import Cluster, is_leader, join_cluster
-from sgm_jax.training.recipe import Recipe
+from sgm_jax.training.recipes import Recipe
 
 
 def run(
@@ -25,7 +25,7 @@ def run(
         cluster: For training on several machines.
     """
     from sgm_jax.io.graphs import load_graphs
-    from sgm_jax.plots.training_curves import plot_training_curves
+    from sgm_jax.reports.training import plot_training_curves
     from sgm_jax.training.graphs import train_graphs
 
     recipe.check()

@@ -6,7 +6,7 @@ from typing import Annotated
 import tyro
 
 from sgm_jax.runtime.devices import Cluster, is_leader, join_cluster
-from sgm_jax.training.mesh_recipe import MeshRecipe
+from sgm_jax.training.recipes import MeshRecipe
 
 
 def run(
@@ -31,7 +31,7 @@ def run(
     from sgm_jax.io.listing import list_files, read_all
     from sgm_jax.io.mesh_truth import load_pairs, read_pair_table
     from sgm_jax.io.meshes import MESH_SUFFIXES, load_mesh
-    from sgm_jax.plots.training_curves import plot_training_curves
+    from sgm_jax.reports.training import plot_training_curves
     from sgm_jax.training.loop import train
     from sgm_jax.training.meshes import mesh_task
 

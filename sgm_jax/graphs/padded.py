@@ -7,7 +7,6 @@ from jaxtyping import Array, Bool, Float, Int
 
 from sgm_jax.errors import InputError
 from sgm_jax.graphs.shape_graph import ShapeGraph
-from sgm_jax.runtime.buckets import bucket
 
 TINY = 16  # the nodes of the smallest bucket
 
@@ -65,3 +64,10 @@ def padded(rows: np.ndarray, size: int, dtype: type, fill: int = 0) -> np.ndarra
     result: np.ndarray = np.full((size, *rows.shape[1:]), fill, dtype)
     result[: len(rows)] = rows
     return result
+
+
+def bucket(count: int, smallest: int = 32) -> int:
+    """The first of 32, 48, 64, 96, 128, 192, ... that holds `count`."""
+    count = max(count, smallest)
+    power = 1 << (count - 1).bit_length()
+    return 3 * power // 4 if count <= 3 * power // 4 else power

@@ -9,11 +9,10 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from sgm_jax.errors import InputError
-from sgm_jax.graphs.branch_types import SOMA
-from sgm_jax.graphs.connectivity import best_in_groups, component_labels
-from sgm_jax.graphs.limits import MOST_CURVE_POINTS
-from sgm_jax.graphs.paths import Paths, resample, step_lengths
-from sgm_jax.graphs.tracing import Tracing, plain_tracing
+from sgm_jax.geometry.components import best_in_groups, component_labels
+from sgm_jax.geometry.polylines import Paths, resample, step_lengths
+from sgm_jax.graphs.tracing import SOMA, Tracing, plain_tracing
+from sgm_jax.limits import MOST_CURVE_POINTS
 
 CURVE_POINTS = 17
 

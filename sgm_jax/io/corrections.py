@@ -9,7 +9,7 @@ from sgm_jax.errors import InputError
 from sgm_jax.io.tables import read_table
 
 if TYPE_CHECKING:
-    from sgm_jax.registration.rules import Corrections
+    from sgm_jax.registration.constraints import Corrections
 
 
 def read_corrections(path: str | PathLike[str]) -> "Corrections":
@@ -33,7 +33,9 @@ def read_corrections(path: str | PathLike[str]) -> "Corrections":
             case _:
                 raise InputError(f"{path}: line {line}: action is {action!r}, not pin or forbid.")
 
-    from sgm_jax.registration.rules import Corrections  # it loads JAX, so a bad table goes first
+    from sgm_jax.registration.constraints import (
+        Corrections,  # it loads JAX, so a bad table goes first
+    )
 
     return Corrections(pins, bans)
 

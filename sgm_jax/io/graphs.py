@@ -11,19 +11,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sgm_jax.errors import InputError
-from sgm_jax.graphs.branch_types import parse_types
-from sgm_jax.graphs.branches import graph_of
-from sgm_jax.graphs.cleanup import only_types
-from sgm_jax.graphs.limits import MOST_BYTES, MOST_NODES, require_at_most
+from sgm_jax.graphs.building import graph_of
+from sgm_jax.graphs.editing import only_types
 from sgm_jax.graphs.shape_graph import ShapeGraph
-from sgm_jax.graphs.tracing import Tracing
+from sgm_jax.graphs.tracing import Tracing, parse_types
 from sgm_jax.io.listing import list_files, read_all, short_names
 from sgm_jax.io.npz import read_npz, write_npz
 from sgm_jax.io.swc import read_swc, write_swc
+from sgm_jax.limits import MOST_BYTES, MOST_NODES, require_at_most
 from sgm_jax.runtime.files import atomic_file
 
 if TYPE_CHECKING:
-    from sgm_jax.graphs.masks import Mask
+    from sgm_jax.graphs.skeleton.masks import Mask
 
 _IMAGE_SUFFIXES = (".png", ".gif", ".jpg", ".jpeg", ".bmp", ".ppm", ".pgm", ".pbm")
 MASK_SUFFIXES = (*_IMAGE_SUFFIXES, ".tif", ".tiff")
@@ -58,7 +57,7 @@ def load_graph_and_mask(
         raise InputError(f"prune is {prune}, but must be 0 or more.")
     with _reading(file):
         if file.suffix.lower() in MASK_SUFFIXES:
-            from sgm_jax.graphs.thinning import trace_mask
+            from sgm_jax.graphs.skeleton.centre_lines import trace_mask
             from sgm_jax.io.images import read_mask
 
             mask = read_mask(file, wanted, spacing)

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from sgm_jax.errors import InputError
-from sgm_jax.graphs.limits import LARGEST_COORDINATE
 from sgm_jax.io.tables import MOST_TABLE_BYTES, Table, read_table, write_table
-from sgm_jax.meshes.landmarks import MOST_LANDMARKS, Landmarks
+from sgm_jax.limits import LARGEST_COORDINATE
+from sgm_jax.meshes.transfer import MOST_LANDMARKS, Landmarks
 from sgm_jax.runtime.files import atomic_file
 
 _SCHEMA = (

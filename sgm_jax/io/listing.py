@@ -1,4 +1,4 @@
-"""The many inputs of a command: files and folders, in the order that a person expects."""
+"""The many inputs of a command, in the order that a person expects."""
 
 import re
 from collections.abc import Callable, Collection, Iterable

@@ -9,9 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from sgm_jax.errors import InputError
-from sgm_jax.graphs.limits import MOST_BYTES, require_at_most
 from sgm_jax.io.ply import read_ply, write_ply
 from sgm_jax.io.polygons import mesh_of, parse_rows, rows_of
+from sgm_jax.io.tables import read_table
+from sgm_jax.limits import MOST_BYTES, require_at_most
 from sgm_jax.meshes.mesh import Mesh, distinct_rows, require_size
 from sgm_jax.runtime.files import atomic_file
 
@@ -107,3 +108,25 @@ def _read_stl(data: bytes) -> Mesh:
 
 _READERS = {".off": _read_off, ".obj": _read_obj, ".ply": read_ply, ".stl": _read_stl}
 MESH_SUFFIXES = tuple(_READERS)
+
+
+def read_vertex_labels(path: Path, count: int) -> np.ndarray:
+    """A label for each of `count` vertices: one to a line, or a table's column `label`.
+
+    If the table has a column `vertex`, which counts from 0 or from 1, rows may be in any order.
+    """
+    table = read_table(path)
+    if len(table.header) > 1 or table.find("label"):
+        labels = table.column("label")
+    else:
+        labels = [row[0] for row in table.rows]
+        labels = labels if len(labels) == count else [*table.header, *labels]
+    if len(labels) != count:
+        counts = f"{len(labels):,} labels, but the reference has {count:,} vertices"
+        raise InputError(f"{path} has {counts}. Give one for each.")
+    if not table.find("vertex"):
+        return np.array(labels, dtype=object)
+    numbers = table.numbers("vertex")
+    if numbers.min() not in (0, 1) or (np.diff(np.sort(numbers)) != 1).any():
+        raise InputError(f"{path}: the column vertex must list each vertex once, from 0 or 1.")
+    return np.array(labels, dtype=object)[np.argsort(numbers)]

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from sgm_jax.errors import InputError
-from sgm_jax.graphs.limits import LARGEST_COORDINATE
+from sgm_jax.limits import LARGEST_COORDINATE
 from sgm_jax.meshes.mesh import Mesh, require_size
 
 

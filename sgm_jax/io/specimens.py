@@ -8,11 +8,10 @@ from os import PathLike
 from pathlib import Path
 
 from sgm_jax.errors import InputError
-from sgm_jax.graphs.limits import require_at_most
 from sgm_jax.io.graphs import GRAPH_SUFFIXES
 from sgm_jax.io.listing import list_files, short_names
 from sgm_jax.io.tables import Table, read_table
-from sgm_jax.statistics.limits import MOST_SPECIMENS
+from sgm_jax.limits import MOST_SPECIMENS, require_at_most
 
 _NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "?"}
 

@@ -7,10 +7,9 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from sgm_jax.errors import InputError
-from sgm_jax.graphs.branch_types import SOMA
-from sgm_jax.graphs.connectivity import adjacency, component_labels, spanning_parents
-from sgm_jax.graphs.limits import LARGEST_COORDINATE, MOST_SAMPLES, require_at_most
-from sgm_jax.graphs.tracing import Tracing
+from sgm_jax.geometry.components import adjacency, component_labels, spanning_parents
+from sgm_jax.graphs.tracing import SOMA, Tracing
+from sgm_jax.limits import LARGEST_COORDINATE, MOST_SAMPLES, require_at_most
 
 COLUMNS = ("id", "type", "x", "y", "z", "radius", "parent")
 _STAMP = "# Written by sgm-jax, format 1, {}D"

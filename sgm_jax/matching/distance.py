@@ -10,7 +10,7 @@ from sgm_jax.curves.norms import safe_norm
 from sgm_jax.curves.srvf import srvf, srvf_norm
 from sgm_jax.errors import InputError
 from sgm_jax.graphs.padded import PaddedGraph
-from sgm_jax.matching.metric import Metric
+from sgm_jax.matching.problem import Metric
 
 
 class Distance(NamedTuple):

@@ -2,16 +2,75 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from sgm_jax.curves.srvf import srvf, srvf_norm
+from sgm_jax.curves.elastic import edge_distances, sketched_products
+from sgm_jax.curves.norms import safe_norm, safe_sqrt
+from sgm_jax.curves.srvf import reverse, srvf, srvf_norm
+from sgm_jax.errors import InputError
 from sgm_jax.graphs.padded import PaddedGraph
-from sgm_jax.matching.affinities import edge_gains, node_gains, quick_edge_gains
-from sgm_jax.matching.metric import Metric
 
 FORBIDDEN = -1e4  # a node gain that rules its pair out
 _NODE_SPACING = 0.25  # about how far apart rival partners of a node lie, at RMS radius 1
+
+
+class Metric(NamedTuple):
+    """d_g = λ (Σ matched d_e + Σ unmatched ‖q‖) + (1 − λ) (Σ matched ‖u − u'‖ + ε · unmatched).
+
+    Both fields are traced, so changing them compiles nothing.
+    """
+
+    edge_weight: float = 0.5  # λ
+    null_cost: float = 0.25  # ε, for graphs of RMS radius 1
+
+
+def checked_metric(edge_weight: float, null_cost: float) -> Metric:
+    """A metric from a user's numbers."""
+    if not 0 <= edge_weight <= 1:
+        raise InputError(f"The edge weight λ must be from 0 to 1, not {edge_weight}.")
+    if not 0 <= null_cost <= 1000:
+        raise InputError(f"The null cost ε must be from 0 to 1000, not {null_cost}.")
+    return Metric(float(edge_weight), float(null_cost))
+
+
+def node_gains(
+    source: Float[Array, "n k"], target: Float[Array, "m k"], metric: Metric
+) -> Float[Array, "n m"]:
+    """K_p: what d_g saves by matching each node of one graph with each node of the other."""
+    return gain_at(safe_norm(source[:, None] - target), metric)
+
+
+def gain_at(apart: Float[Array, "*shape"], metric: Metric) -> Float[Array, "*shape"]:
+    """(1 − λ)(2ε − D), the gain of two nodes that lie `apart`."""
+    return (1 - metric.edge_weight) * (2 * metric.null_cost - apart)
+
+
+def edge_gains(
+    source: Float[Array, "n points k"], target: Float[Array, "m points k"], metric: Metric
+) -> Float[Array, "n m"]:
+    """K_e = λ(‖q‖ + ‖q'‖ − d_e) for each edge of one graph and each of the other.
+
+    It is never negative, and zero for padding.
+    """
+    apart = jax.lax.map(
+        lambda curve: edge_distances(jnp.broadcast_to(curve, target.shape), target), source
+    )
+    alone = srvf_norm(srvf(source))[:, None] + srvf_norm(srvf(target))
+    return metric.edge_weight * (alone - apart)
+
+
+def quick_edge_gains(
+    source: Float[Array, "n points k"], target: Float[Array, "m points k"], metric: Metric
+) -> Float[Array, "n m"]:
+    """An estimate of `edge_gains` at a few hundredths of its cost, good enough to choose by."""
+    first, second = srvf(source), srvf(target)
+    products = sketched_products(first, jnp.concatenate([second, reverse(second)]))
+    best = jnp.maximum(*jnp.split(products, 2, axis=1))
+    own, other = srvf_norm(first)[:, None], srvf_norm(second)
+    gains = metric.edge_weight * (own + other - safe_sqrt(own**2 + other**2 - 2 * best))
+    return 1.03 * gains  # a few warps fall short of the best one by about this much
 
 
 class Problem(NamedTuple):

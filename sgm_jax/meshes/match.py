@@ -7,17 +7,15 @@ from pathlib import Path
 import numpy as np
 
 from sgm_jax.errors import InputError
-from sgm_jax.meshes import maps
-from sgm_jax.meshes.features import Seen, seen_by
-from sgm_jax.meshes.landmarks import Landmarks, Points, as_landmarks, locate, paired
+from sgm_jax.meshes.fit import maps
+from sgm_jax.meshes.fit.search import Candidate, Pins, best_candidate, judged
 from sgm_jax.meshes.mesh import Mesh, checked
-from sgm_jax.meshes.models import load_model
-from sgm_jax.meshes.paper_network import PaperNetwork, mesh_graph
-from sgm_jax.meshes.result import MeshMatch
-from sgm_jax.meshes.search import Candidate, Pins, best_candidate, judged
-from sgm_jax.meshes.shape import SAMPLINGS, Shape, shape_of
-from sgm_jax.meshes.surface import nearest_points
-from sgm_jax.meshes.triangles import SurfacePoints
+from sgm_jax.meshes.model.features import Seen, load_model, seen_by
+from sgm_jax.meshes.model.paper import PaperNetwork, mesh_graph
+from sgm_jax.meshes.preprocess.shape import SAMPLINGS, Shape, shape_of
+from sgm_jax.meshes.preprocess.surface import nearest_points
+from sgm_jax.meshes.preprocess.triangles import SurfacePoints
+from sgm_jax.meshes.transfer import Landmarks, MeshMatch, Points, as_landmarks, locate, paired
 
 Hints = tuple[Landmarks | Points, Landmarks | Points]
 

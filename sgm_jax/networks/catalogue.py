@@ -7,7 +7,7 @@ from pathlib import Path
 import jax
 
 from sgm_jax.errors import InputError
-from sgm_jax.matching.method import Effort, Method
+from sgm_jax.matching.solver import Effort, Method
 from sgm_jax.networks.matcher import Matcher, Solve
 from sgm_jax.runtime.weights import Weights, load_weights, weights_file
 
@@ -15,11 +15,11 @@ SHIPPED = Path(__file__).parent / "trained"
 
 # Each is imported when it is asked for: the baselines load SciPy's solvers, which is slow.
 _NETWORKS = {
-    ("sgm-net", "default"): ("sgm_net", "SgmNet"),
-    ("sgm-net", "paper"): ("paper_net", "PaperNet"),
-    ("ngm", "default"): ("ngm", "Ngm"),
-    ("pca-gm", "default"): ("embeddings", "PcaGm"),
-    ("cie-h", "default"): ("embeddings", "CieH"),
+    ("sgm-net", "default"): ("sgm_net.network", "SgmNet"),
+    ("sgm-net", "paper"): ("paper.network", "PaperNet"),
+    ("ngm", "default"): ("baselines.learned", "Ngm"),
+    ("pca-gm", "default"): ("baselines.learned", "PcaGm"),
+    ("cie-h", "default"): ("baselines.learned", "CieH"),
 }
 
 

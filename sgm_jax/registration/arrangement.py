@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Int
 
+from sgm_jax.graphs.canonical import Specimen, prepare
 from sgm_jax.graphs.shape_graph import ShapeGraph
+from sgm_jax.registration.constraints import Corrections, Rules, rules_for
 from sgm_jax.registration.result import Similarity, inverse_match
-from sgm_jax.registration.rules import Corrections, Rules, rules_for
-from sgm_jax.registration.specimen import Specimen, prepare
 
 
 class Arrangement(NamedTuple):

@@ -4,12 +4,11 @@ import numpy as np
 from jaxtyping import Array, Float
 from scipy.optimize import linear_sum_assignment
 
+from sgm_jax.graphs.canonical import edge_norms
 from sgm_jax.graphs.padded import PaddedGraph
 from sgm_jax.matching.bound import pair_ceilings
-from sgm_jax.matching.metric import Metric
-from sgm_jax.matching.problem import build_problem
+from sgm_jax.matching.problem import Metric, build_problem
 from sgm_jax.registration.engine import Pair
-from sgm_jax.registration.specimen import edge_norms
 from sgm_jax.runtime.compilation import compiled
 
 _MOST_NODES = 1024  # the relaxation needs arrays over all pairs

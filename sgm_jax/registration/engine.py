@@ -9,11 +9,10 @@ from jaxtyping import Array, Float, Int
 from sgm_jax.graphs.padded import PaddedGraph, capacity_for, pad_graph, padded
 from sgm_jax.graphs.shape_graph import ShapeGraph
 from sgm_jax.matching.distance import Distance, graph_distance
-from sgm_jax.matching.method import Method, Solve
-from sgm_jax.matching.metric import Metric
-from sgm_jax.matching.problem import Steering, build_problem, steer
+from sgm_jax.matching.problem import Metric, Steering, build_problem, steer
+from sgm_jax.matching.solver import Method, Solve
+from sgm_jax.registration.constraints import Rules, edge_images
 from sgm_jax.registration.pose import Pose, refit
-from sgm_jax.registration.rules import Rules, edge_images
 from sgm_jax.runtime.compilation import compiled
 
 

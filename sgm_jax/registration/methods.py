@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from sgm_jax.errors import InputError
-from sgm_jax.matching.method import Effort, Method, default_method
+from sgm_jax.matching.solver import Effort, Method, default_method
 
 METHODS = ("default", "sgm-net", "fgm", "ngm", "pca-gm", "cie-h")
 
@@ -21,7 +21,7 @@ def find_method(
     if name == "default" and weights is None:
         return default_method(effort, size)
     if name == "fgm":
-        from sgm_jax.matching.path_following import PATHS, follow_path
+        from sgm_jax.networks.baselines.fgm import PATHS, follow_path
 
         if weights is not None:
             raise InputError("fgm learns nothing, so it takes no weights.")

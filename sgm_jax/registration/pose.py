@@ -14,7 +14,7 @@ from sgm_jax.curves.srvf import reverse, srvf
 from sgm_jax.graphs.padded import PaddedGraph
 from sgm_jax.graphs.shape_graph import ShapeGraph
 from sgm_jax.matching.indexing import lowest_row, take
-from sgm_jax.matching.metric import Metric
+from sgm_jax.matching.problem import Metric
 
 CLOUD_POINTS = 96
 _GOLDEN = (1 + 5**0.5) / 2

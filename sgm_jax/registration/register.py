@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 import numpy as np
 
 from sgm_jax.errors import InputError
+from sgm_jax.graphs.canonical import edge_norms, in_common_space
 from sgm_jax.graphs.shape_graph import ShapeGraph
 from sgm_jax.matching.distance import Distance
-from sgm_jax.matching.method import Effort
-from sgm_jax.matching.metric import Metric, checked_metric
+from sgm_jax.matching.problem import Metric, checked_metric
+from sgm_jax.matching.solver import Effort
 from sgm_jax.registration.arrangement import Arrangement, arrange
+from sgm_jax.registration.constraints import Corrections
 from sgm_jax.registration.engine import Pair, fitted_pose, measure
 from sgm_jax.registration.methods import find_method
 from sgm_jax.registration.pose import Pose
 from sgm_jax.registration.result import Assessment, Registration, Similarity, inverse_match
 from sgm_jax.registration.rigid import Fit, fit_rigidly
-from sgm_jax.registration.rules import Corrections
-from sgm_jax.registration.specimen import edge_norms, in_common_space
 from sgm_jax.registration.tiles import match_pair
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Int
 
 from sgm_jax.matching.distance import Distance
-from sgm_jax.matching.method import MOST_AT_ONCE, Effort, Method, default_method
+from sgm_jax.matching.solver import MOST_AT_ONCE, Effort, Method, default_method
 from sgm_jax.registration.engine import Pair, fitted_pose, measure
 from sgm_jax.registration.pose import CLOUD_POINTS, Pose, likely_poses, point_cloud
 from sgm_jax.registration.tiles import match_pair

@@ -11,14 +11,13 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from jaxtyping import Float, Int
 
-from sgm_jax.graphs.padded import padded
+from sgm_jax.graphs.canonical import edge_norms
+from sgm_jax.graphs.padded import bucket, padded
 from sgm_jax.graphs.shape_graph import ShapeGraph
-from sgm_jax.matching.method import MOST_AT_ONCE, Method
 from sgm_jax.matching.rounding import Solution, fuse
+from sgm_jax.matching.solver import MOST_AT_ONCE, Method
 from sgm_jax.registration.engine import Pair, match_at_once, measure
 from sgm_jax.registration.result import inverse_match
-from sgm_jax.registration.specimen import edge_norms
-from sgm_jax.runtime.buckets import bucket
 from sgm_jax.runtime.compilation import compiled
 
 _TILE = 256  # nodes

@@ -9,10 +9,10 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from sgm_jax.errors import InputError
-from sgm_jax.statistics.classification import Classification, cross_validate
-from sgm_jax.statistics.limits import MOST_GROUPS, PERMUTATIONS
+from sgm_jax.limits import MOST_GROUPS, PERMUTATIONS
+from sgm_jax.statistics.descriptors import plain_measures
 from sgm_jax.statistics.mean import Mean, karcher_mean
-from sgm_jax.statistics.measures import plain_measures
+from sgm_jax.statistics.nearest import Classification, cross_validate
 from sgm_jax.statistics.permutations import (
     Design,
     Labellings,

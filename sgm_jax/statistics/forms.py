@@ -7,10 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from sgm_jax.graphs.frames import frame_of
+from sgm_jax.graphs.canonical import frame_of, prepare
 from sgm_jax.graphs.shape_graph import ShapeGraph
-from sgm_jax.registration.specimen import prepare
-from sgm_jax.statistics.outline import outline
+from sgm_jax.statistics.backbone import outline
 from sgm_jax.statistics.settings import Settings
 
 _OUTLINE_POINTS = 9  # a piece of an outline is shorter and straighter than a whole branch

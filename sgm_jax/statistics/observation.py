@@ -10,10 +10,10 @@ from jaxtyping import Bool, Float, Int
 from sgm_jax.curves.alignment import aligned_srvfs
 from sgm_jax.graphs.padded import padded
 from sgm_jax.graphs.shape_graph import ShapeGraph
+from sgm_jax.registration.constraints import Rules, kinds_of
 from sgm_jax.registration.deformable.chains import chains_of
 from sgm_jax.registration.register import register
 from sgm_jax.registration.result import Chain, Walk
-from sgm_jax.registration.rules import Rules, kinds_of
 from sgm_jax.runtime.compilation import compiled
 from sgm_jax.statistics.forms import mirrored
 from sgm_jax.statistics.settings import Settings

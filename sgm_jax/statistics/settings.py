@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 from sgm_jax.errors import InputError
-from sgm_jax.matching.method import Effort
-from sgm_jax.matching.metric import Metric, checked_metric
+from sgm_jax.limits import DETAILS
+from sgm_jax.matching.problem import Metric, checked_metric
+from sgm_jax.matching.solver import Effort
 from sgm_jax.registration.register import Align, require_choice
-from sgm_jax.statistics.limits import DETAILS
 
 Measure = Literal["shape", "raw"]
 Axons = Literal["auto", "keep", "drop"]

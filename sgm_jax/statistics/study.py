@@ -9,21 +9,19 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from sgm_jax.errors import InputError
-from sgm_jax.graphs.branch_types import APICAL, AXON, DENDRITE, UNDEFINED
-from sgm_jax.graphs.branches import graph_of
-from sgm_jax.graphs.cleanup import only_types
-from sgm_jax.graphs.frames import frame_of
-from sgm_jax.graphs.limits import require_at_most
+from sgm_jax.graphs.building import graph_of
+from sgm_jax.graphs.canonical import frame_of, with_depth
+from sgm_jax.graphs.editing import only_types
 from sgm_jax.graphs.shape_graph import ShapeGraph
-from sgm_jax.registration.specimen import with_depth
-from sgm_jax.runtime import ledger
+from sgm_jax.graphs.tracing import APICAL, AXON, DENDRITE, UNDEFINED
+from sgm_jax.limits import MOST_SPECIMENS, require_at_most
+from sgm_jax.runtime.batches import as_on_leader
 from sgm_jax.runtime.devices import is_leader
-from sgm_jax.runtime.workers import as_on_leader
+from sgm_jax.runtime.store import look_up, record
+from sgm_jax.statistics.chirality import find_sides
 from sgm_jax.statistics.distances import distance_matrix
 from sgm_jax.statistics.forms import Form, digest, form_of, mirrored
-from sgm_jax.statistics.limits import MOST_SPECIMENS
 from sgm_jax.statistics.settings import Settings
-from sgm_jax.statistics.sides import find_sides
 
 _TRACED_AXON = 0.15  # of a neuron's length; less is the stub that a tracing of dendrites has
 _FEWEST_FOR_SIDES = 4  # fewer always agree on two sides, by chance
@@ -77,11 +75,11 @@ def _unit(graphs: Sequence[ShapeGraph], cache: str | Path | None) -> float:
     if cache is None:
         return typical_radius(graphs)
     keys = np.array([digest(b"unit", graph.nodes) for graph in graphs])
-    units = as_on_leader(ledger.look_up(Path(cache), keys))
+    units = as_on_leader(look_up(Path(cache), keys))
     known = np.sort(units[~np.isnan(units)])
     unit = float(f"{known[len(known) // 2]:.4g}") if len(known) else typical_radius(graphs)
     if is_leader() and len(known) < len(keys):
-        ledger.record(Path(cache), keys[np.isnan(units)], np.full(len(keys) - len(known), unit))
+        record(Path(cache), keys[np.isnan(units)], np.full(len(keys) - len(known), unit))
     return unit
 
 

@@ -11,8 +11,14 @@ import optax
 from jaxtyping import Array, PyTree
 
 from sgm_jax.errors import InputError
-from sgm_jax.runtime import devices, run_folder
-from sgm_jax.runtime.checkpoints import open_checkpoints
+from sgm_jax.runtime import devices
+from sgm_jax.runtime.checkpoints import (
+    append_metrics,
+    check_settings,
+    open_checkpoints,
+    rewind_metrics,
+    write_settings,
+)
 from sgm_jax.runtime.progress import progress_bar
 from sgm_jax.runtime.weights import FILE_NAME, Weights, load_weights, save_weights
 
@@ -70,20 +76,20 @@ def train(
         fresh = State(task.parameters, jax.jit(task.optimiser.init)(task.parameters))
         done, (state, best) = checkpoints.latest(jax.device_get((fresh, np.array(np.inf))))
         if leader:
-            run_folder.rewind_metrics(folder, done)
+            rewind_metrics(folder, done)
         bar = progress_bar("Training", task.steps, done=done, show=show_progress and leader)
         with bar as advance:
             for step, loss, copies in descend(task, state, done):
                 if step % task.interval and step < task.steps:
                     if leader:
-                        run_folder.append_metrics(folder, {"step": step, "loss": loss})
+                        append_metrics(folder, {"step": step, "loss": loss})
                     advance()
                     continue
                 state = devices.first_copy(copies)
                 score = float(task.validate(state.parameters))
                 if leader:
                     row = {"step": step, "loss": loss, "validation": score}
-                    run_folder.append_metrics(folder, row)
+                    append_metrics(folder, row)
                     if score < best:
                         save_weights(folder / FILE_NAME, Weights(state.parameters, settings))
                     plot(folder)
@@ -98,10 +104,10 @@ def _claim(folder: Path, settings: dict[str, Any]) -> None:
     for name in ("steps", "batch_size"):
         if settings[name] < 1:
             raise InputError(f"{name} is {settings[name]}, but must be at least 1.")
-    run_folder.check_settings(folder, settings)
+    check_settings(folder, settings)
     devices.wait_for_all("settings checked")
     if devices.is_leader():
-        run_folder.write_settings(folder, settings)
+        write_settings(folder, settings)
     devices.wait_for_all("settings written")
 
 

@@ -8,13 +8,18 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from sgm_jax.meshes import deformations
-from sgm_jax.meshes.mesh import Mesh
-from sgm_jax.meshes.repair import LONGEST_EDGE, in_large_piece, repair, select_faces, subdivide
-from sgm_jax.meshes.sampling import sample_surface
-from sgm_jax.meshes.surface import averaging, nearest_points, simplify, surface_of
-from sgm_jax.meshes.tokens import TOKENS, Tokens, tokenise
-from sgm_jax.meshes.truth import MeshPair
+from sgm_jax.meshes.mesh import Mesh, MeshPair
+from sgm_jax.meshes.model.tokens import TOKENS, Tokens, tokenise
+from sgm_jax.meshes.preprocess.repair import (
+    LONGEST_EDGE,
+    in_large_piece,
+    repair,
+    select_faces,
+    subdivide,
+)
+from sgm_jax.meshes.preprocess.sampling import sample_surface
+from sgm_jax.meshes.preprocess.surface import averaging, nearest_points, simplify, surface_of
+from sgm_jax.synthetic import meshes as deformations
 
 # Making a view costs about as much as learning from a pair, so views come in families that
 # are paired in many ways, and each family stays in use for a while.

@@ -1,28 +1,40 @@
-"""Training the mesh network: its data, its loss, its optimiser and its validation."""
+"""Training either mesh network: its examples, its loss, its optimiser and its validation."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jaxtyping import Array, ArrayLike, Float, PyTree
+from jaxtyping import Array, ArrayLike, Bool, Float, PyTree
 
 from sgm_jax.errors import InputError
-from sgm_jax.meshes.mesh import Mesh, checked
-from sgm_jax.meshes.models import load_model, network_for
-from sgm_jax.meshes.network import MeshNetwork
-from sgm_jax.meshes.synthetic import creature
-from sgm_jax.meshes.tokens import gaussian, squared_distances
-from sgm_jax.meshes.truth import MeshPair
+from sgm_jax.meshes.mesh import Mesh, MeshPair, checked, distinct_edges
+from sgm_jax.meshes.model.features import load_model, network_for
+from sgm_jax.meshes.model.network import MeshNetwork
+from sgm_jax.meshes.model.paper import (
+    MeshGraph,
+    PaperNetwork,
+    Prediction,
+    l1_losses,
+    mesh_graph,
+)
+from sgm_jax.meshes.model.tokens import gaussian, squared_distances
 from sgm_jax.runtime.weights import Weights
-from sgm_jax.training import mesh_pairs
+from sgm_jax.synthetic.meshes import creature
 from sgm_jax.training.loop import Task, train
-from sgm_jax.training.mesh_pairs import WHOLE_VIEWS, Kind, View, kind_of
-from sgm_jax.training.mesh_paper import examples_of, paper_task
-from sgm_jax.training.mesh_recipe import MeshRecipe
+from sgm_jax.training.mesh_pairs import (
+    WHOLE_VIEWS,
+    Kind,
+    View,
+    digest_of,
+    draw_family,
+    kind_of,
+    pair_stream,
+)
+from sgm_jax.training.recipes import MeshRecipe
 
 Item = TypeVar("Item")
 
@@ -31,6 +43,8 @@ LABEL_RADIUS = 0.02
 VALIDATION_FAMILIES = 6
 FRESH_RATE, TUNING_RATE = 4e-3, 1e-3
 MADE_UP_MESHES = 5
+
+LEARNING_RATE = 3e-4
 
 
 def train_meshes(
@@ -101,7 +115,7 @@ def _contrastive_task(
 ) -> Task:
     """Validation is the mean distance by which the most similar token misses, in % of √area."""
     network = MeshNetwork(recipe.operator, recipe.channels)
-    pairs, tests = mesh_pairs.pair_stream(kinds, recipe.seed), validation_pairs(held_out)
+    pairs, tests = pair_stream(kinds, recipe.seed), validation_pairs(held_out)
     rate = recipe.learning_rate or (FRESH_RATE if start is None else TUNING_RATE)
     if start is None:
         tokens = (view.tokens for view in tests[0])
@@ -120,9 +134,7 @@ def _contrastive_task(
         return 100 * jnp.linalg.norm(missed[:, :3], axis=1).mean()
 
     meshes = [specimen.mesh for kind in kinds for specimen in kind.specimens]
-    data = mesh_pairs.digest_of(
-        part for mesh in meshes for part in (mesh.faces, mesh.vertices.round(4))
-    )
+    data = digest_of(part for mesh in meshes for part in (mesh.faces, mesh.vertices.round(4)))
     return Task(
         settings=recipe.settings(data),
         parameters=start,
@@ -140,7 +152,7 @@ def validation_pairs(kinds: Sequence[Kind]) -> list[tuple[View, View]]:
     """The same pairs in every run, so that runs can be compared."""
     rng = np.random.default_rng(0)
     count = min(VALIDATION_FAMILIES, 2 * len(kinds))
-    families = [mesh_pairs.draw_family(kinds[index % len(kinds)], rng) for index in range(count)]
+    families = [draw_family(kinds[index % len(kinds)], rng) for index in range(count)]
     return [(view, views[0]) for views in families for view in views[WHOLE_VIEWS:]]
 
 
@@ -175,3 +187,62 @@ def _optimiser(peak: float, steps: int) -> optax.GradientTransformation:
 
     muon = optax.contrib.muon(rate, ns_steps=4, beta=0.93, weight_decay=0.03, consistent_rms=0.2)
     return optax.chain(optax.clip_by_global_norm(1.0), muon)
+
+
+class Example(NamedTuple):
+    source: MeshGraph
+    target: MeshGraph
+    truth: Prediction
+    known: Bool[Array, "n"]
+
+
+def examples_of(pairs: Sequence[MeshPair]) -> list[Example]:
+    """All padded to one size, so that one compiled step serves them."""
+
+    def graphs(meshes: list[Mesh]) -> list[MeshGraph]:
+        vertices = max(len(mesh.vertices) for mesh in meshes)
+        edges = max(len(distinct_edges(mesh.sides())[0]) for mesh in set(meshes))
+        made = {mesh: mesh_graph(mesh, vertices, edges) for mesh in set(meshes)}
+        return [made[mesh] for mesh in meshes]
+
+    sources, targets = graphs([p.source for p in pairs]), graphs([p.target for p in pairs])
+    examples = []
+    for pair, source, target in zip(pairs, sources, targets, strict=True):
+        rows = np.zeros((len(source.points), 4), dtype=np.float32)
+        rows[pair.vertices] = np.column_stack([pair.triangles + 1, pair.weights])
+        truth = Prediction._make([rows[:, 0], rows[:, 1:]])
+        examples.append(Example._make([source, target, truth, rows[:, 0] > 0]))
+    return examples
+
+
+def paper_task(
+    taught: Sequence[Example],
+    held: Sequence[Example],
+    recipe: MeshRecipe,
+    start: PyTree | None = None,
+) -> Task:
+    """Adam on the sum of the two L1 losses, in epochs. Validation is that sum on `held`."""
+    network = PaperNetwork(recipe.operator, recipe.channels, recipe.embedding)
+
+    @jax.jit
+    def loss(parameters: PyTree, example: Example) -> Array:
+        found: Any = network.apply({"params": parameters}, example.source, example.target)
+        return l1_losses(found, example.truth, example.known).sum()
+
+    def example(step: int, index: int) -> Example:
+        epoch, place = divmod((step - 1) * recipe.batch_size + index, len(taught))
+        return taught[np.random.default_rng([recipe.seed, epoch]).permutation(len(taught))[place]]
+
+    if start is None:
+        start = jax.jit(network.init)(jax.random.key(recipe.seed), *taught[0][:2])["params"]
+    return Task(
+        settings=recipe.settings(digest_of(jax.tree.leaves(list(taught)))),
+        parameters=start,
+        optimiser=optax.adam(recipe.learning_rate or LEARNING_RATE),
+        example=example,
+        loss=loss,
+        validate=lambda parameters: float(np.mean([loss(parameters, each) for each in held])),
+        steps=recipe.steps,
+        batch_size=recipe.batch_size,
+        interval=recipe.interval,
+    )

@@ -11,7 +11,7 @@ from PIL import Image
 from small_graphs import CELL, swc_text
 
 from sgm_jax.cli.main import main
-from sgm_jax.plots.colours import GREY, PALETTE
+from sgm_jax.reports.style import GREY, PALETTE
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 HOSTILE = "=1+1<img src=x onerror=alert(1)>$_$"

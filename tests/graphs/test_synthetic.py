@@ -3,7 +3,7 @@ import pytest
 from small_graphs import gap, outline
 
 import sgm_jax as sgm
-from sgm_jax.graphs.description import describe
+from sgm_jax.statistics.descriptors import describe
 
 
 @pytest.mark.parametrize("make", [sgm.branched_cell, sgm.vessel_network])

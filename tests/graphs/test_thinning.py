@@ -4,11 +4,11 @@ from scipy import ndimage
 from skimage.measure import euler_number
 from small_graphs import FORK_CENTRE, FORK_TIPS, fork_arms, gap, outline, tube
 
-from sgm_jax.graphs.branches import graph_of
-from sgm_jax.graphs.description import describe
-from sgm_jax.graphs.masks import Mask
-from sgm_jax.graphs.peeling import peel
-from sgm_jax.graphs.thinning import trace_mask
+from sgm_jax.graphs.building import graph_of
+from sgm_jax.graphs.skeleton.centre_lines import trace_mask
+from sgm_jax.graphs.skeleton.masks import Mask
+from sgm_jax.graphs.skeleton.skeletonisation import peel
+from sgm_jax.statistics.descriptors import describe
 
 
 def thinned(inside, **options):
@@ -106,7 +106,7 @@ def test_a_flipped_mask_gives_exactly_the_flipped_graph(shape):
 
 @pytest.mark.parametrize("most_cells", [10**8, 1])
 def test_a_slanted_vessel_in_thick_slices_has_its_length(monkeypatch, most_cells):
-    monkeypatch.setattr("sgm_jax.graphs.thinning.MOST_CELLS", most_cells)
+    monkeypatch.setattr("sgm_jax.graphs.skeleton.centre_lines.MOST_CELLS", most_cells)
     ends = np.array([(4, 5, 5), (95, 15, 52)])
     inside = tube((15, 20, 100), *ends, 3, spacing=(1, 1, 4))
     graph = graph_of(trace_mask(Mask(inside[..., None], inside, np.array([4.0, 1, 1]))))

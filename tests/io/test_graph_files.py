@@ -7,7 +7,7 @@ from scipy.io import savemat
 from small_graphs import CELL, fork_arms, load_image, load_text, outline, swc_text
 
 import sgm_jax as sgm
-from sgm_jax.graphs.description import describe
+from sgm_jax.statistics.descriptors import describe
 
 ODD_CELL = [(10 * id, kind, x / 3, y, z, r, max(10 * up, -1)) for id, kind, x, y, z, r, up in CELL]
 ODD_CELL += [(3, 1, 0.5, 0, 0, 2, 10), (5, 7, 40, 0, 0, 1e-9, -1)]

@@ -13,10 +13,10 @@ from scipy.io import savemat
 from small_graphs import fork_arms, load_text, swc_text
 
 import sgm_jax as sgm
-from sgm_jax.graphs.branches import graph_of
-from sgm_jax.graphs.description import describe
+from sgm_jax.graphs.building import graph_of
 from sgm_jax.io.swc import parse_swc
 from sgm_jax.io.tables import read_table
+from sgm_jax.statistics.descriptors import describe
 
 FORK = np.any(fork_arms(), axis=0)[::2, ::2]
 

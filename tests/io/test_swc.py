@@ -3,7 +3,7 @@ import pytest
 from small_graphs import CELL, load_text, outline, swc_text
 
 import sgm_jax as sgm
-from sgm_jax.graphs.description import describe
+from sgm_jax.statistics.descriptors import describe
 
 
 def renumbered(new):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from sgm_jax.meshes.convolutions import OPERATORS, WeightedGraph
+from sgm_jax.meshes.model.convolutions import OPERATORS, WeightedGraph
 
 COUNT, CHANNELS, FEATURES = 7, 3, 2
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from sgm_jax import InputError, Landmarks, Mesh, load_landmarks, save_landmarks
-from sgm_jax.io.mesh_tables import read_vertex_labels
-from sgm_jax.meshes.landmarks import paired
+from sgm_jax.io.meshes import read_vertex_labels
+from sgm_jax.meshes.transfer import paired
 
 POINTS = np.array([[1.5, -2, 3], [np.nan] * 3, [4, 5, 6]])
 NAMES = ["nose", "lost", "=tail, tip"]

@@ -7,14 +7,13 @@ from scipy.sparse.csgraph import dijkstra
 from scipy.spatial.transform import Rotation
 
 from sgm_jax import InputError, Mesh
-from sgm_jax.meshes.edges import distinct_edges, edge_lengths
-from sgm_jax.meshes.mesh import checked
-from sgm_jax.meshes.repair import repair, subdivide
-from sgm_jax.meshes.rotations import best_rotations, improve_rotations
-from sgm_jax.meshes.sampling import shortest_paths
-from sgm_jax.meshes.surface import simplify, surface_of
-from sgm_jax.meshes.synthetic import creature
-from sgm_jax.meshes.triangles import closest_weights
+from sgm_jax.meshes.fit.arap import best_rotations, improve_rotations
+from sgm_jax.meshes.mesh import checked, distinct_edges, edge_lengths
+from sgm_jax.meshes.preprocess.repair import repair, subdivide
+from sgm_jax.meshes.preprocess.sampling import shortest_paths
+from sgm_jax.meshes.preprocess.surface import simplify, surface_of
+from sgm_jax.meshes.preprocess.triangles import closest_weights
+from sgm_jax.synthetic.meshes import creature
 
 
 @pytest.fixture(scope="module")

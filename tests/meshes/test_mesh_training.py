@@ -7,11 +7,11 @@ from benchmarks.mesh_data import geodesic_error, shrec19
 from sgm_jax import InputError, MeshRecipe, match_meshes, save_mesh, train_meshes
 from sgm_jax.cli.main import main
 from sgm_jax.io.mesh_truth import load_pairs
-from sgm_jax.meshes.models import load_model
-from sgm_jax.meshes.paper_network import PaperNetwork, mesh_graph
-from sgm_jax.meshes.synthetic import creature, posed
-from sgm_jax.meshes.truth import pair_by_vertices
-from sgm_jax.runtime.run_folder import read_metrics
+from sgm_jax.meshes.mesh import pair_by_vertices
+from sgm_jax.meshes.model.features import load_model
+from sgm_jax.meshes.model.paper import PaperNetwork, mesh_graph
+from sgm_jax.runtime.checkpoints import read_metrics
+from sgm_jax.synthetic.meshes import creature, posed
 
 
 def test_training_on_unlabelled_meshes_lowers_the_error_on_a_held_out_one(tmp_path, capsys):

@@ -7,7 +7,7 @@ from scipy.special import softmax
 
 import sgm_jax as sgm
 from sgm_jax.networks.matcher import Lesson
-from sgm_jax.networks.paper_net import LOG_OFFSET, PaperNet
+from sgm_jax.networks.paper.network import LOG_OFFSET, PaperNet
 
 NETWORK = PaperNet(width=6, attention_width=5)
 METRIC = sgm.Metric(edge_weight=2 / 3)  # the paper's λ = 0.5

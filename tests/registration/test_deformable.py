@@ -8,11 +8,11 @@ from PIL import Image
 
 import sgm_jax as sgm
 from benchmarks.deformable import MOVED, cropped_pair, f1
-from sgm_jax.graphs.branches import graph_of
-from sgm_jax.graphs.cleanup import without_edges
-from sgm_jax.graphs.pairs import altered_pair, random_rotation
+from sgm_jax.graphs.building import graph_of
+from sgm_jax.graphs.editing import without_edges
 from sgm_jax.registration.deformable.correspondence import correspond
 from sgm_jax.registration.result import SURE, inverse_match
+from sgm_jax.synthetic.augmentation import altered_pair, random_rotation
 
 
 def found(first, second, **options):

@@ -6,7 +6,7 @@ from scipy.spatial import KDTree
 
 import sgm_jax as sgm
 from benchmarks.deformable import MOVED
-from sgm_jax.graphs.pairs import altered_pair
+from sgm_jax.synthetic.augmentation import altered_pair
 
 PAIRS = {
     "one cell": (*altered_pair(sgm.branched_cell(28, 1), 1, MOVED)[:2], "deformable"),

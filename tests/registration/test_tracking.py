@@ -6,7 +6,7 @@ from small_graphs import load_text, swc_text
 
 import sgm_jax as sgm
 from benchmarks.tracking import JITTER_ONLY, accuracy
-from sgm_jax.graphs.series import growing_series
+from sgm_jax.synthetic.series import growing_series
 
 # A trunk of 10 that forks into twigs of 5 and 13, and a second trunk of 6.
 PLANT = [

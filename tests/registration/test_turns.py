@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import sgm_jax as sgm
-from sgm_jax.graphs.pairs import random_rotation
 from sgm_jax.registration.turns import best_turns
+from sgm_jax.synthetic.augmentation import random_rotation
 
 
 @pytest.mark.parametrize("seed", range(3))

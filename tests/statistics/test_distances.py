@@ -6,14 +6,14 @@ from scipy.spatial.distance import cdist
 
 import sgm_jax as sgm
 from benchmarks.distances import neighbour_accuracy, retrieval_auc
-from sgm_jax.graphs.branch_types import AXON
-from sgm_jax.graphs.branches import graph_of
-from sgm_jax.graphs.pairs import random_rotation
+from sgm_jax.graphs.building import graph_of
+from sgm_jax.graphs.tracing import AXON
 from sgm_jax.io.specimens import read_labels, specimen_files
+from sgm_jax.statistics.backbone import outline
 from sgm_jax.statistics.forms import mirrored
-from sgm_jax.statistics.outline import outline
 from sgm_jax.statistics.settings import Settings
 from sgm_jax.statistics.study import prepare_study
+from sgm_jax.synthetic.augmentation import random_rotation
 
 CELLS = [sgm.branched_cell(nodes, nodes) for nodes in (34, 38, 41, 45, 47)]
 

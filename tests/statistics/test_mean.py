@@ -5,8 +5,8 @@ import pytest
 
 import sgm_jax as sgm
 from benchmarks.study import with_changed_twig
-from sgm_jax.graphs.branches import graph_of
-from sgm_jax.graphs.cleanup import tip_edges, without_edges
+from sgm_jax.graphs.building import graph_of
+from sgm_jax.graphs.editing import tip_edges, without_edges
 
 CELL = sgm.branched_cell(40, 1)
 TWIG, OTHER_TWIG = sorted(tip_edges(CELL, CELL.lengths), key=lambda edge: -CELL.lengths[edge])[:2]

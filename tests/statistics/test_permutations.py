@@ -8,9 +8,9 @@ from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 from sklearn.neighbors import KNeighborsClassifier
 
 from sgm_jax import InputError
-from sgm_jax.statistics.classification import cross_validate
 from sgm_jax.statistics.comparison import group_test, grouping_of
-from sgm_jax.statistics.embedding import embed
+from sgm_jax.statistics.nearest import cross_validate
+from sgm_jax.statistics.pca import embed
 from sgm_jax.statistics.permutations import design_of, family_p_values, feature_shares, holm
 
 

@@ -7,9 +7,9 @@ import pytest
 
 import sgm_jax as sgm
 from sgm_jax.cli.main import main
-from sgm_jax.runtime.run_folder import read_metrics
+from sgm_jax.runtime.checkpoints import read_metrics
 from sgm_jax.runtime.weights import load_weights
-from sgm_jax.training import graph_pairs
+from sgm_jax.training import graphs as graph_pairs
 from sgm_jax.training.graphs import graph_task
 
 GRAPHS = [sgm.vessel_network(13, seed) for seed in range(14)]

@@ -9,9 +9,9 @@ import pytest
 from training import toy_task as toy
 
 from sgm_jax.errors import InputError
-from sgm_jax.plots.training_curves import plot_training_curves
+from sgm_jax.reports.training import plot_training_curves
+from sgm_jax.runtime.checkpoints import read_metrics
 from sgm_jax.runtime.devices import Cluster, join_cluster
-from sgm_jax.runtime.run_folder import read_metrics
 from sgm_jax.runtime.weights import load_weights
 from sgm_jax.training.loop import train
 

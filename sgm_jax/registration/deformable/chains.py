@@ -11,9 +11,9 @@ from jaxtyping import Bool, Float, Int
 from scipy.spatial import KDTree
 
 from sgm_jax.graphs.shape_graph import ShapeGraph
+from sgm_jax.registration.constraints import Rules, edge_images
 from sgm_jax.registration.deformable.routes import Routes, join, points_at, routes_of, squares, unit
 from sgm_jax.registration.result import Chain, Walk, inverse_match
-from sgm_jax.registration.rules import Rules, edge_images
 
 _STATIONS = np.linspace(0, 1, 9)
 _MOST_STRETCH = 2.5  # of a chain between two matched pairs, or without any

@@ -8,16 +8,16 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 from scipy.special import expit, logit
 
+from sgm_jax.graphs.canonical import Specimen
 from sgm_jax.graphs.shape_graph import ShapeGraph
 from sgm_jax.registration.arrangement import Arrangement, arrange, placement
+from sgm_jax.registration.constraints import Corrections
 from sgm_jax.registration.deformable.beliefs import likeliest
 from sgm_jax.registration.deformable.chains import chains_of
 from sgm_jax.registration.deformable.rounds import Estimate, Views, fit_deformably, forecast_from
 from sgm_jax.registration.deformable.sighting import sighting_of
 from sgm_jax.registration.deformable.warp import Warp, basis_for, fit_warp
 from sgm_jax.registration.result import Assessment, Chain, Similarity, Walk
-from sgm_jax.registration.rules import Corrections
-from sgm_jax.registration.specimen import Specimen
 
 _LEAST_CHANCE = 0.45  # of a pair in the match
 # These were fitted to pairs with known answers. Messages that go round loops make beliefs too sure.

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from sgm_jax.registration.constraints import Rules
 from sgm_jax.registration.deformable.routes import join, ranks, squares
 from sgm_jax.registration.deformable.sighting import Shapes, Sighting
 from sgm_jax.registration.deformable.tolerance import Mismatch, Tolerance
 from sgm_jax.registration.deformable.warp import Forecast
-from sgm_jax.registration.rules import Rules
 
 _CERTAIN = 40.0  # the score of a pinned pair
 _PRIORS = np.array([-0.8, -5.0, -2.0])  # of two forks, a fork and a tip, and two tips

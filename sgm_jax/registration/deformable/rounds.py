@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
+from sgm_jax.registration.constraints import Rules
 from sgm_jax.registration.deformable.beliefs import believe, likeliest
 from sgm_jax.registration.deformable.evidence import Links, Pairs, weigh
 from sgm_jax.registration.deformable.guesses import guess_poses
@@ -18,7 +19,6 @@ from sgm_jax.registration.deformable.sighting import Sighting
 from sgm_jax.registration.deformable.tolerance import Tolerance, first_tolerance
 from sgm_jax.registration.deformable.warp import Basis, Forecast, fit_warp, unbent
 from sgm_jax.registration.result import Similarity
-from sgm_jax.registration.rules import Rules
 
 _CAUTION = 1.5  # the scores count some evidence twice
 _CONVINCING = np.array([4, 120])  # evidence: for each pair, and more

@@ -9,9 +9,9 @@ from jaxtyping import Bool, Float, Int
 from scipy.spatial import KDTree
 
 from sgm_jax.graphs.shape_graph import ShapeGraph
+from sgm_jax.registration.constraints import Kinds
 from sgm_jax.registration.deformable.routes import Routes, points_at, ranks, routes_of, unit
 from sgm_jax.registration.deformable.warp import Warp
-from sgm_jax.registration.rules import Kinds
 
 _LONGEST_ROUTE = 3
 _STATIONS = np.linspace(0, 1, 7)

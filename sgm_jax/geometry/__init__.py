@@ -1,0 +1,1 @@
+"""Transforms, Procrustes, closest points, warps, polylines and connected components."""

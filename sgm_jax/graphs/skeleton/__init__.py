@@ -1,0 +1,1 @@
+"""From a mask or a stack to its centre lines."""

@@ -1,0 +1,1 @@
+"""The networks that describe the points of a mesh."""

@@ -1,0 +1,1 @@
+"""A mesh made fit to match: repaired, coarsened and sampled."""

@@ -1,0 +1,123 @@
+"""A mesh made ready for matching: in a frame of its own, and at a bounded resolution."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+from scipy.sparse import csr_array
+
+from sgm_jax.meshes.fit.arap import Springs, springs_of
+from sgm_jax.meshes.mesh import Mesh, lengths
+from sgm_jax.meshes.model.tokens import TOKENS
+from sgm_jax.meshes.preprocess.sampling import FAR, Sampling, sample_surface
+from sgm_jax.meshes.preprocess.surface import (
+    Surface,
+    averaging,
+    coarsen,
+    nearest_points,
+    surface_of,
+)
+from sgm_jax.meshes.preprocess.triangles import Cover, cover_of
+
+MOST_POINTS = 14_000
+SAMPLINGS = 3
+NODES = 1024
+
+
+class Frame(NamedTuple):
+    """Centred, turned onto the principal axes, and scaled to an area of 1."""
+
+    centre: Float[np.ndarray, "3"]
+    axes: Float[np.ndarray, "3 3"]
+    unit: float
+
+    def inward(self, points: Float[np.ndarray, "p 3"]) -> Float[np.ndarray, "p 3"]:
+        return (points - self.centre) @ self.axes / self.unit
+
+    def outward(self, points: Float[np.ndarray, "p 3"]) -> Float[np.ndarray, "p 3"]:
+        return self.unit * points @ self.axes.T + self.centre
+
+
+class Shape(NamedTuple):
+    """All that matching needs to know about one mesh.
+
+    Attributes:
+        cover: The mesh and its repaired surface, in the file's coordinates.
+        frame: The coordinates of everything below.
+        surface: At most `MOST_POINTS` points, on which the match is worked out.
+        points_of_vertices: The point of `surface` that stands for each vertex of the file.
+        samplings: Independent draws of tokens for the network.
+        nodes: The samples by which the surface is bent.
+        springs: The links between them.
+        to_nodes: Averages values of the surface over the patch of each node.
+        from_nodes: Spreads values of the nodes over the surface.
+    """
+
+    cover: Cover
+    frame: Frame
+    surface: Surface
+    points_of_vertices: Int[np.ndarray, "v"]
+    samplings: list[Sampling]
+    nodes: Sampling
+    springs: Springs
+    to_nodes: csr_array
+    from_nodes: csr_array
+
+    @property
+    def is_open(self) -> bool:
+        """Whether it has more border than a few pinholes, and so may be a part."""
+        return bool(self.surface.rims.sum() > 0.25)
+
+    @property
+    def handles(self) -> float:
+        """The genus, if the surface is closed and in one piece."""
+        return 1 + len(self.cover.fine.faces) / 4 - len(self.cover.fine.vertices) / 2
+
+
+def shape_of(mesh: Mesh, rng: np.random.Generator, mirror: bool = False) -> Shape:
+    cover = cover_of(mesh)
+    frame, faces = principal_frame(cover.fine), cover.fine.faces
+    if mirror:
+        frame, faces = frame._replace(axes=frame.axes * [1, 1, -1]), faces[:, ::-1]
+    points = frame.inward(cover.fine.vertices)
+    # Numbered along the main axis, so that the file's order cannot steer the random draws.
+    groups = np.argsort(np.argsort(points[:, 0]))
+    surface = surface_of(Mesh(points[np.argsort(groups)], groups[faces]))
+    if len(points) > MOST_POINTS:
+        surface, merged = coarsen(surface, MOST_POINTS, rng)
+        groups = merged[groups]
+    groups = groups[nearest_points(mesh.vertices, cover.fine.vertices)]
+    samplings = [sample_surface(surface, TOKENS, rng) for _ in range(SAMPLINGS)]
+    nodes = sample_surface(surface, NODES, rng, anchors=0)
+    blends = (
+        averaging(surface.areas, nodes.groups).tocsr()[nodes.chosen],
+        interpolation(surface, nodes),
+    )
+    return Shape(cover, frame, surface, groups, samplings, nodes, springs_of(nodes), *blends)
+
+
+def interpolation(surface: Surface, sampling: Sampling, reach: float = 0.55) -> csr_array:
+    """The matrix that spreads values from the samples smoothly over the surface.
+
+    `reach` is the radius of the Gaussian weights, in spacings of the samples.
+    """
+    owners = sampling.owners[sampling.groups]
+    near, linked = sampling.neighbours[owners, :8], sampling.steps[owners, :8] < FAR
+    squared = lengths(sampling.points[near] - surface.points[:, None]) ** 2
+    squared *= len(sampling.chosen) / (2 * reach**2 * surface.areas.sum())
+    weights = np.exp(-np.minimum(squared, 30)) * linked
+    weights /= weights.sum(axis=1, keepdims=True)
+    starts = np.arange(0, near.size + 1, near.shape[1])
+    return csr_array((weights.ravel(), near.ravel(), starts), (len(near), len(sampling.chosen)))
+
+
+def principal_frame(mesh: Mesh) -> Frame:
+    """Right-handed, with the longest axis first. Each points to its longer tail."""
+    areas = mesh.vertex_areas()
+    centre = areas @ mesh.vertices / areas.sum()
+    offsets = mesh.vertices - centre
+    axes = np.linalg.eigh(offsets.T * areas @ offsets)[1][:, ::-1]
+    along = offsets @ axes
+    first, second, _ = (axes * np.where(areas @ (along * along * along) < 0, -1, 1)).T
+    axes = np.column_stack([first, second, np.cross(first, second)])
+    return Frame(centre, axes, areas.sum() ** 0.5)

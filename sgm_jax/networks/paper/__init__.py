@@ -1,0 +1,1 @@
+"""SGM-net as published."""

@@ -1,0 +1,104 @@
+"""SGM-net as published (Liang et al., section II-B), on all n × n node pairs."""
+
+from typing import ClassVar
+
+import flax.linen as nn
+import jax.numpy as jnp
+import jraph
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from sgm_jax.matching.indexing import take, totals
+from sgm_jax.matching.problem import Problem, arcs
+from sgm_jax.matching.quadratic import assign, gumbel_search, pull, soft_gain
+from sgm_jax.matching.sinkhorn import LOG_ZERO, sinkhorn
+from sgm_jax.networks.matcher import Lesson, Matcher, TwoLayers, neighbour_sums
+from sgm_jax.networks.paper.affinities import published_problem
+
+LOG_OFFSET = 1e-6  # stands for the paper's ξ: a pair with no edges has a finite logarithm
+TEMPERATURE = 0.5
+SAMPLING_TEMPERATURE = 5.0
+
+
+class PairAttention(nn.Module):
+    """Graph attention (Veličković et al., 2018) over the association graph, with K_e on its links.
+
+    A pair also attends to itself, by a link with the mean affinity of its others.
+    """
+
+    width: int
+
+    @nn.compact
+    def __call__(self, problem: Problem) -> Float[Array, "n n width"]:
+        start = nn.initializers.normal(self.width**-0.5)
+        node_map, link_map = self.param("maps", nn.initializers.normal(1), (2, self.width))
+        near, far, between = self.param("attention", start, (3, self.width))
+        size, affinities = len(problem.node_gains), problem.node_gains.ravel()
+        hearers, speakers = (
+            (own[:, None] * size + other).ravel()
+            for own, other in zip(arcs(problem.source), arcs(problem.target), strict=True)
+        )
+        real = jnp.tile(problem.source.edge_mask[:, None] & problem.target.edge_mask, (2, 2))
+        links = jnp.tile(problem.edge_gains / 2, (2, 2)).ravel()
+        counts = totals(1.0 * real.ravel(), hearers, size**2)
+        links = jnp.append(links, totals(links, hearers, size**2) / jnp.maximum(counts, 1))
+        hearers, speakers = (jnp.append(ends, jnp.arange(size**2)) for ends in (hearers, speakers))
+
+        # A pair has one feature, so the linear map can wait until the weighted sum is taken.
+        own, heard = take(affinities, hearers), take(affinities, speakers)
+        logits = own * (near @ node_map) + heard * (far @ node_map) + links * (between @ link_map)
+        real = jnp.append(real, jnp.ones(size**2, bool))
+        logits = jnp.where(real, nn.leaky_relu(logits, 0.2), LOG_ZERO)
+        mixed = totals(jraph.segment_softmax(logits, hearers, size**2) * heard, hearers, size**2)
+        bias = self.param("bias", nn.initializers.zeros, self.width)
+        return mixed.reshape(size, size, 1) * node_map + bias
+
+
+class PaperNet(Matcher):
+    """Attention, eight layers of node and edge flow, and Sinkhorn."""
+
+    width: int = 256  # of six layers; the last two are twice as wide
+    attention_width: int = 30
+
+    exact: ClassVar[bool] = True
+    learning_rate: ClassVar[float] = 1e-3
+    draws: ClassVar[dict[str, int]] = {"fast": 30, "default": 1500, "best": 6000}
+
+    @nn.compact
+    def __call__(self, problem: Problem) -> Float[Array, "n n"]:
+        """x + y, the score of each pair of nodes, null nodes included."""
+        problem = published_problem(problem)
+        nodes = PairAttention(self.attention_width, name="attention")(problem)
+        # With both directions of each edge listed, C K_e C'ᵀ and F K_e F'ᵀ are equal.
+        incident = pull(problem, jnp.ones_like(problem.node_gains)) / 2
+        edges = jnp.broadcast_to(jnp.log(incident**2 + LOG_OFFSET)[..., None], nodes.shape)
+        for layer, width in enumerate([self.width] * 6 + [2 * self.width] * 2):
+            around = neighbour_sums(problem.source, nodes).swapaxes(0, 1)
+            around = neighbour_sums(problem.target, around).swapaxes(0, 1)
+            edges = TwoLayers(width, name=f"f_h{layer}")(jnp.concatenate([edges, around], -1))
+            own = TwoLayers(width, name=f"f_v{layer}")(nodes)
+            nodes = TwoLayers(width, name=f"f_u{layer}")(jnp.concatenate([edges, own], -1))
+        return (nn.Dense(1, name="f_c")(nodes) + nn.Dense(1, name="f_e")(edges))[..., 0]
+
+    def loss(self, problem: Problem, lesson: Lesson, key: PRNGKeyArray) -> Float[Array, ""]:
+        """Minus Eq. 2 of the soft match, for each node."""
+        square = published_problem(problem)
+        soft = _doubly_stochastic(square, self(problem) / (2 * TEMPERATURE))
+        return -soft_gain(square, soft) / jnp.sum(square.source.node_mask)
+
+    def match(self, problem: Problem, key: PRNGKeyArray, draws: int) -> Int[Array, "n"]:
+        square = published_problem(problem)
+        scores = self(problem)
+        filled = square.source.node_mask[:, None] & square.target.node_mask
+
+        def decide(noise: Array) -> Array:
+            soft = _doubly_stochastic(square, (scores + noise) / (2 * SAMPLING_TEMPERATURE))
+            return assign(filled * (1 + soft))
+
+        match = gumbel_search(square, decide, key, draws)[: len(problem.node_gains)]
+        real = problem.source.node_mask & (match < jnp.sum(problem.target.node_mask))
+        return jnp.where(real, match, -1)
+
+
+def _doubly_stochastic(problem: Problem, scores: Float[Array, "n n"]) -> Float[Array, "n n"]:
+    masks = problem.source.node_mask, problem.target.node_mask
+    return jnp.exp(sinkhorn(scores, *masks, steps=20, partial=False))

@@ -1,1 +1,0 @@
-"""The path along which one shape graph turns into another."""

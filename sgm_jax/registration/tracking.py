@@ -1,0 +1,200 @@
+"""`track`: one identity for each branch of a structure, through a time series.
+
+A branch keeps the extent that it had when first seen. So it spans several edges once side branches
+sprout on it, and it shares an edge with its neighbour once the fork between them is gone.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import count, groupby, pairwise
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from sgm_jax.errors import InputError
+from sgm_jax.graphs.canonical import frame_of, in_common_space, with_depth
+from sgm_jax.graphs.shape_graph import ShapeGraph
+from sgm_jax.registration.deformable.correspondence import Correspondence, correspond
+from sgm_jax.registration.result import Chain, Similarity, Walk
+from sgm_jax.registration.tracks import Piece, Tracks
+
+_SNAP = 0.25  # a border this near a node, as a share of the shorter branch beside it, is that node
+_SLIVER = 0.06  # what is left of a tip, as a share of the chain, may be jitter
+
+
+Cover = dict[int, list[Piece]]  # the pieces of each edge, in order
+
+
+def carry(
+    cover: Cover,
+    graphs: tuple[ShapeGraph, ShapeGraph],
+    chains: list[Chain],
+    match: np.ndarray,
+    confidence: Float[np.ndarray, " chains"],
+) -> Cover:
+    """The pieces of the second graph that chains give the identities of the first."""
+    tips = [graph.degrees == 1 for graph in graphs]
+
+    def at_tip(chain: Chain, end: int) -> bool:
+        return any(tip[walk.nodes[end]] for tip, walk in zip(tips, chain, strict=True))
+
+    carried: Cover = {}
+    for chain, sure in zip(chains, confidence.tolist(), strict=True):
+        own, other = chain.first.edges, chain.second.edges
+        if len(own) == len(other) == len(cover[own[0]]) == 1:  # by far the commonest case
+            carried[other[0]] = [Piece(cover[own[0]][0].branch, other[0], confidence=sure)]
+            continue
+        anchored = chain.anchored(match)
+        if anchored[0] == anchored[1] and at_tip(chain, 0) and not at_tip(chain, -1):
+            chain = Chain._make(Walk(walk.nodes[::-1], walk.edges[::-1]) for walk in chain)
+        branches, lengths = _runs(cover, graphs[0], chain.first)
+        nodes = np.cumulative_sum(_lengths(graphs[1], chain.second), include_initial=True)
+        from_base = anchored[0] != anchored[1] or at_tip(chain, -1)
+        borders = _borders(lengths, nodes, from_base=from_base)
+        for piece in _cut(graphs[1], chain.second, nodes, branches, borders):
+            carried.setdefault(piece.edge, []).append(piece._replace(confidence=sure))
+    return {edge: sorted(pieces, key=lambda piece: piece.start) for edge, pieces in carried.items()}
+
+
+def _lengths(graph: ShapeGraph, walk: Walk) -> Float[np.ndarray, " edges"]:
+    """The lengths of a walk's edges. One of no length gets a little, to have room for a piece."""
+    lengths = graph.lengths[list(walk.edges)]
+    return np.maximum(lengths, 1e-9 * (lengths.max() or 1))
+
+
+def _runs(cover: Cover, graph: ShapeGraph, walk: Walk) -> tuple[list[int], np.ndarray]:
+    """The branches met along a walk, and how far each goes."""
+    met = []
+    for node, edge, length in zip(walk.nodes, walk.edges, _lengths(graph, walk), strict=False):
+        pieces = cover[edge] if graph.edges[edge, 0] == node else cover[edge][::-1]
+        met += [(piece.branch, length * (piece.end - piece.start)) for piece in pieces]
+    runs = [(branch, sum(n for _, n in run)) for branch, run in groupby(met, lambda run: run[0])]
+    return [branch for branch, _ in runs], np.array([length for _, length in runs])
+
+
+def _borders(lengths: np.ndarray, nodes: np.ndarray, *, from_base: bool) -> list[float]:
+    """Where branches of these lengths meet along a walk whose nodes lie at these distances.
+
+    A twig grows and shrinks at its tip, and any other walk evenly.
+    """
+    total, borders = nodes[-1], [0.0]
+    reached = np.cumsum(lengths) * (1 if from_base else total / lengths.sum())
+    for border, sides in zip(reached, pairwise(lengths), strict=False):
+        nearest = nodes[np.abs(nodes - border).argmin()]
+        reach = min(_SNAP * min(sides), _SLIVER * total if nearest == total else np.inf)
+        border = nearest if abs(nearest - border) < reach and nearest > borders[-1] else border
+        borders.append(float(np.clip(border, borders[-1], total)))
+    return [*borders, total]
+
+
+def _cut(
+    graph: ShapeGraph, walk: Walk, nodes: np.ndarray, branches: list[int], borders: list[float]
+) -> Iterator[Piece]:
+    for node, edge, (near, far) in zip(walk.nodes, walk.edges, pairwise(nodes), strict=False):
+        shares = np.clip((np.array(borders) - near) / (far - near), 0, 1)
+        shares = shares if graph.edges[edge, 0] == node else 1 - shares
+        for branch, (start, end) in zip(branches, pairwise(shares.tolist()), strict=True):
+            if start != end:
+                yield Piece(branch, edge, min(start, end), max(start, end))
+
+
+class _Step(NamedTuple):
+    """What an earlier frame says of a later one."""
+
+    cover: Cover
+    found: Correspondence
+
+
+def track(
+    graphs: Iterable[ShapeGraph],
+    *,
+    times: Sequence[float] | None = None,
+    min_change: float | None = None,
+    gap: int = 1,
+    separate_types: bool = False,
+    on_frame: Callable[[], object] = lambda: None,
+) -> Tracks:
+    """Follow every branch through frames that share a unit of length, but need not share a pose.
+
+    Args:
+        graphs: The frames, earliest first.
+        times: When each was taken; by default 0, 1, 2 and so on.
+        min_change: The most growth, in the graphs' units, that counts as stable. By default it is
+            set just beyond the jitter that the series shows.
+        gap: For how many frames in a row a branch may be missed, and still keep its identity.
+        separate_types: Keep branches of unlike types apart, such as arteries and veins.
+        on_frame: Called as each frame after the first is done.
+    """
+    graphs = list(graphs)
+    moments = _checked_times(times, len(graphs))
+    if min_change is not None and not 0 <= min_change < np.inf:
+        raise InputError(f"The least change must be a length of 0 or more, not {min_change}.")
+    if gap < 0:
+        raise InputError(f"The gap must be 0 or more frames, not {gap}.")
+    if len({graph.nodes.shape[1] for graph in graphs}) > 1:
+        graphs = [graph.mapped(with_depth) for graph in graphs]
+
+    def step(earlier: int, later: int) -> _Step:
+        pair = in_common_space(graphs[earlier], graphs[later], None)
+        found = correspond(pair, separate_types=separate_types, in_series=True)
+        match = found.match
+        chains = found.chains(match, found.pose)
+        confidence = found.chain_confidence(match, chains)
+        return _Step(carry(covers[earlier], (pair[0], pair[1]), chains, match, confidence), found)
+
+    fresh, dimensions = count(), graphs[0].nodes.shape[1]
+    covers = [_completed({}, graphs[0], fresh)]
+    poses, alike = [Similarity(np.eye(dimensions), 1.0, np.zeros(dimensions))], []
+    for frame in range(1, len(graphs)):
+        cover, found = step(frame - 1, frame)
+        for earlier in range(frame - 2, max(frame - 2 - gap, -1), -1):
+            missing = _branches(covers[earlier]) - _branches(cover, *covers[earlier + 1 :])
+            if missing:
+                cover |= _returns(missing, step(earlier, frame).cover, cover)
+        covers.append(_completed(cover, graphs[frame], fresh))
+        poses.append(_rigidly_back(found, graphs[frame - 1], graphs[frame]).then(poses[-1]))
+        alike.append(found.same_structure)
+        on_frame()
+    pieces = [[piece for edge in sorted(cover) for piece in cover[edge]] for cover in covers]
+    return Tracks(graphs, moments, pieces, poses, alike, min_change)
+
+
+def _checked_times(times: Sequence[float] | None, frames: int) -> Float[np.ndarray, " frames"]:
+    if frames < 2:
+        raise InputError(f"A time series needs at least 2 frames, and there are {frames}.")
+    moments = np.arange(frames, dtype=float) if times is None else np.array(times, float)
+    if moments.shape != (frames,):
+        raise InputError(f"There are {frames} frames but {moments.size} times.")
+    if not np.isfinite(moments).all() or (np.diff(moments) <= 0).any():
+        raise InputError(f"Each time must be later than the one before: {moments.tolist()}.")
+    return moments
+
+
+def _branches(*covers: Cover) -> set[int]:
+    return {piece.branch for cover in covers for pieces in cover.values() for piece in pieces}
+
+
+def _returns(missing: set[int], recalled: Cover, cover: Cover) -> Cover:
+    """The edges where an older frame recalls a missing branch, and is surer than any rival."""
+    placed, returns = _branches(cover), {}
+    for edge, pieces in recalled.items():
+        rivals = cover.get(edge, [])
+        then, now = ({piece.branch for piece in side} for side in (pieces, rivals))
+        surer = all(r.branch in then or r.confidence < pieces[0].confidence for r in rivals)
+        if then & missing and then & placed <= now and surer:
+            returns[edge] = pieces
+    return returns
+
+
+def _completed(cover: Cover, graph: ShapeGraph, fresh: Iterator[int]) -> Cover:
+    """The cover with a new branch on each edge that has none."""
+    return {edge: cover.get(edge) or [Piece(next(fresh), edge)] for edge in range(len(graph.edges))}
+
+
+def _rigidly_back(found: Correspondence, earlier: ShapeGraph, later: ShapeGraph) -> Similarity:
+    """The turn and shift that lay the later frame on the earlier one."""
+    rotation, match = found.pose.rotation.T, found.match
+    own, other = frame_of(later).centre, frame_of(earlier).centre
+    if (match >= 0).any():
+        own, other = later.nodes[match[match >= 0]].mean(0), earlier.nodes[match >= 0].mean(0)
+    return Similarity(rotation, 1.0, other - rotation @ own)

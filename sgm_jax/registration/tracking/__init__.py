@@ -1,1 +1,0 @@
-"""One identity for each branch, through a time series."""

@@ -1,0 +1,1 @@
+"""The tables, text, pictures and pages of each kind of result."""

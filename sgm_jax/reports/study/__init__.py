@@ -1,0 +1,1 @@
+"""The tables, text, pictures and page of a study."""

@@ -1,0 +1,94 @@
+"""A comparison in words: what it found, and a methods paragraph."""
+
+from sgm_jax import __version__
+from sgm_jax.io.specimens import listed
+from sgm_jax.reports.study.tables import LEVEL, permuted
+from sgm_jax.statistics.comparison import Comparison
+from sgm_jax.statistics.nearest import NEIGHBOURS
+from sgm_jax.statistics.study import Study
+
+_SLIGHT = 0.01  # of R² above chance
+_POSES = {
+    "none": "as they lay",
+    "rigid": "after rigid registration",
+    "deformable": "after deformable registration",
+}
+
+
+def findings(found: Comparison) -> list[str]:
+    """The main result first, and then a sentence on each other part."""
+    test, told = found.test, found.classification
+    slight = test.effect_size - test.chance_effect_size < _SLIGHT
+    verdict = f"The groups differ{' slightly' * slight} in shape"
+    if test.p_value > LEVEL:
+        verdict = "No difference in shape was shown"
+    allowing = "design allows" if test.exact else "design and its permutations allow"
+    limit = f"The smallest p that this {allowing} is {test.smallest_p:.2g}"
+    if test.smallest_p > LEVEL:
+        limit += f", so it could not reach {LEVEL} whatever the shapes: it needs more replicates"
+    differing = zip(found.measures, found.measure_tests.p_adjusted, strict=True)
+    measures = [name.replace("_", " ") for name, p in differing if p <= LEVEL]
+    adjusted = found.branch_tests.p_adjusted
+    branches = [f"no. {at[0] + 1}" for at in found.ranked_branches if adjusted[at] <= LEVEL]
+    return [
+        f"{verdict}: p = {test.p_value:.2g}, R² = {test.effect_size:#.3g} "
+        f"({test.chance_effect_size:#.3g} by chance).",
+        f"Labels were permuted {permuted(found)}. {limit}.",
+        *([_pair_findings(found)] if len(found.pairs) > 1 else []),
+        f"Plain measures that differ: {listed(measures) or 'none'}.",
+        f"Of the mean's {len(adjusted)} branches, these differ: {listed(branches) or 'none'}.",
+        f"Held-out specimens were told rightly with a balanced accuracy of "
+        f"{told.balanced_accuracy:.0%} ({told.chance:.0%} by chance; p = {told.p_value:.2g}).",
+    ]
+
+
+def _pair_findings(found: Comparison) -> str:
+    if len(found.pairs) * min(test.smallest_p for test in found.pairs.values()) > LEVEL:
+        return f"There are too few replicates for any pair of groups to reach a corrected {LEVEL}."
+    pairs = [" and ".join(pair) for pair, p in found.pairs_adjusted.items() if p <= LEVEL]
+    return f"Pairs of groups that differ: {listed(pairs) or 'none'}."
+
+
+def methods(found: Comparison, by: str, block: str | None, seed: int) -> str:
+    test, grouping = found.test, found.grouping
+    blocks = f" (blocks: {block})" if grouping.blocked else ""
+    tried = f"{test.labellings - 1:,} random permutations, seed {seed}"
+    if test.exact:
+        tried = f"all {test.labellings:,} possible labellings"
+    return (
+        f"{_distance_methods(found.study)} The {len(grouping.names)} levels of {by} were compared "
+        f"by permutational analysis of variance of the distances (PERMANOVA; {tried}), with labels "
+        f"permuted {permuted(found)}{blocks}. The effect size R² is the share of the squared "
+        "distances that lies between groups; where labels vary within blocks, each block's mean "
+        "was removed first. Tests of pairs of groups were corrected by Holm's method. Plain "
+        "measures were tested on ranks. The whole graphs were matched, "
+        f"{_POSES[found.mean.align]}, to their Karcher mean, which was computed without the "
+        "labels, and each of its branches was tested for presence, length "
+        "and course. Plain measures and branches used the same scheme of permutation, and each "
+        "family was corrected by the step-down maximum statistic of Westfall and Young. Specimens "
+        f"were classified by their {NEIGHBOURS} nearest neighbours, with votes balanced for group "
+        f"size and one {'block' if grouping.blocked else 'specimen'} held out at a time."
+    )
+
+
+def _distance_methods(study: Study) -> str:
+    settings = study.settings
+    size = f"divided by {settings.unit:g}" if settings.unit else "scaled to an RMS radius of 1"
+    steps = [f"The {len(study.graphs)} shapes were analysed with sgm-jax {__version__}."]
+    if study.lost_axon.any():
+        steps.append("Axons were left out.")
+    if study.flipped.any():
+        steps.append(f"Mirror images ({study.flipped.sum()}) were flipped to the others' side.")
+    if settings.measure == "shape":
+        fine, coarse = settings.outline_nodes
+        steps.append(
+            f"Each was reduced to outlines of its main branches, of {fine} and {coarse} nodes."
+        )
+    steps.append(
+        f"Every two were centred, {size}, and compared {_POSES[settings.align]} by the elastic "
+        f"graph distance d (λ = {settings.edge_weight:g}, ε = {settings.null_cost:g})."
+    )
+    if settings.measure == "shape":
+        steps.append("Their distance was 2d / (d + d₀), averaged over the two outlines,")
+        steps.append("where d₀ is d with nothing matched.")
+    return " ".join(steps)

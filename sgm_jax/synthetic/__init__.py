@@ -1,0 +1,1 @@
+"""Made-up graphs, series and meshes, and altered copies of real ones."""
