@@ -13,9 +13,10 @@ from scipy.spatial.distance import cdist
 
 import sgm_jax as sgm
 from benchmarks.timing import first_and_warm, print_header, print_row, timed
+from sgm_jax.geometry.transforms import Pose
 from sgm_jax.graphs.building import graph_of
 from sgm_jax.graphs.canonical import normalised
-from sgm_jax.registration.result import SURE, Similarity
+from sgm_jax.registration.result import SURE
 from sgm_jax.synthetic.augmentation import Changes, GraphPair, altered_pair, random_rotation
 
 MOVED = Changes(noise=0.004, lost_tips=0.15, turn=True)
@@ -39,7 +40,7 @@ def cropped_pair(graph: sgm.ShapeGraph, seed: int) -> GraphPair:
     return GraphPair(first, second.mapped(lambda points: points @ turn), truth)
 
 
-def point_drift(first: sgm.ShapeGraph, second: sgm.ShapeGraph, pose: Similarity) -> np.ndarray:
+def point_drift(first: sgm.ShapeGraph, second: sgm.ShapeGraph, pose: Pose) -> np.ndarray:
     """The match of pycpd's coherent point drift. It is handed our pose, at no cost in time."""
     from pycpd import DeformableRegistration
 
@@ -106,7 +107,7 @@ def _score_tracings(
     print_header("Tracing", "Nodes", "Matched", "Median distance", f"Within {reach:g}")
     for seed, (name, first, second) in enumerate(zip(names, graphs, others, strict=True)):
         turn = random_rotation(first.nodes.shape[1], seed)
-        match = _register(first, second.mapped(Similarity(turn, 1, turn[0]).apply)).match
+        match = _register(first, second.mapped(Pose(turn, 1, turn[0]).apply)).match
         apart = np.linalg.norm(first.nodes - second.nodes[match], axis=1)[match >= 0]
         sizes = f"{len(first.nodes)} and {len(second.nodes)}"
         print_row([name, sizes, len(apart), np.median(apart), np.mean(apart <= reach)])

@@ -10,8 +10,9 @@ from jaxtyping import Float, Int
 from scipy.optimize import linear_sum_assignment
 
 from benchmarks.timing import timed
+from sgm_jax.graphs.padded import arcs
 from sgm_jax.matching.candidates import ceiling
-from sgm_jax.matching.problem import FORBIDDEN, Problem, arcs
+from sgm_jax.matching.problem import FORBIDDEN, Problem
 
 Answer = tuple[Int[np.ndarray, " n"], float]  # a match, and the seconds it took
 MOST_DENSE_NODES = 128  # a dense affinity matrix then fills 1 GB

@@ -15,7 +15,7 @@ import sgm_jax as sgm
 from benchmarks.graph_peers import model_of, peers_for
 from benchmarks.timing import first_and_warm, print_header, print_row
 from sgm_jax.io.graphs import load_graphs
-from sgm_jax.matching.solver import Effort
+from sgm_jax.matching.metric import Effort
 
 Graphs = tuple[sgm.ShapeGraph, sgm.ShapeGraph]
 

@@ -11,10 +11,11 @@ import numpy as np
 import tyro
 from scipy.sparse.csgraph import dijkstra
 
+from sgm_jax.geometry.components import distinct_edges
 from sgm_jax.io.listing import natural_key
 from sgm_jax.io.mesh_truth import PairFiles
 from sgm_jax.io.tables import write_rows
-from sgm_jax.meshes.mesh import MeshPair, distinct_edges, length_graph
+from sgm_jax.meshes.mesh import MeshPair, length_graph
 
 # Many SHREC'16 shapes share a pose. These have poses that no other shape has.
 HELD_OUT = {

@@ -17,7 +17,7 @@ from sgm_jax.io.tables import write_rows
 from sgm_jax.meshes.mesh import Mesh, MeshPair
 from sgm_jax.meshes.model.convolutions import OPERATORS
 from sgm_jax.meshes.model.features import Model, network_for
-from sgm_jax.meshes.model.paper import Prediction, l1_losses
+from sgm_jax.meshes.model.paper import Regression, l1_losses
 from sgm_jax.reports.mesh import plot_meshes, upright
 from sgm_jax.training.loop import train
 from sgm_jax.training.meshes import Example, examples_of, paper_task
@@ -27,7 +27,7 @@ HEADER = ["operator", "channels", "embedding", "triangle, train", "triangle, tes
 HEADER += ["weights, train", "weights, test", "geodesic error, test"]
 MOST_SCORED = 16  # of the training pairs
 
-Predictor = Callable[[Example], Prediction]
+Predictor = Callable[[Example], Regression]
 
 
 class Case(NamedTuple):
@@ -104,7 +104,7 @@ def constant(taught: Sequence[Example]) -> Predictor:
     """The median triangle of the training pairs, and weights of a third."""
     usual = np.median(np.concatenate([each.truth.triangles[each.known] for each in taught]))
     count = len(taught[0].known)
-    return lambda _: Prediction._make([np.full(count, usual), np.full((count, 3), 1 / 3)])
+    return lambda _: Regression._make([np.full(count, usual), np.full((count, 3), 1 / 3)])
 
 
 def trained(folder: Path, taught: Sequence[Example], recipe: MeshRecipe) -> Predictor:
@@ -131,7 +131,7 @@ def scores(predict: Predictor, taught: Sequence[Example], held: Sequence[Case]) 
 def figure(case: Case, predict: Predictor, path: Path) -> None:
     """The source moved onto the target by the prediction, by half of it, and by the truth."""
     source, target, _, triangles, weights = case.pair
-    found = Prediction._make(part[: len(triangles)] for part in predict(case.example))
+    found = Regression._make(part[: len(triangles)] for part in predict(case.example))
     maps: dict[str, tuple] = {
         "the full prediction": (found.faces_of(target), found.weights),
         "true triangles, predicted weights": (triangles, found.weights),

@@ -13,8 +13,9 @@ from scipy.spatial.transform import Rotation
 
 from benchmarks.mesh_data import geodesic_error, suites
 from sgm_jax import Mesh, MeshPair, load_landmarks, load_mesh, match_meshes, mesh_matcher
+from sgm_jax.geometry.components import edge_keys
+from sgm_jax.geometry.vectors import norms
 from sgm_jax.io.mesh_truth import load_pairs
-from sgm_jax.meshes.mesh import edge_keys, lengths
 from sgm_jax.meshes.preprocess.shape import principal_frame
 from sgm_jax.synthetic.meshes import creature, part_of, posed
 
@@ -94,7 +95,7 @@ def skulls(folder: Path, weights: Path | None, poses: int = 20) -> None:
         for seed in range(poses):
             found, _ = match(turned(scan, seed)).carry_landmarks(given)
             goals = turned(Mesh(truth.points, scan.faces), seed).vertices
-            errors.append(100 * lengths(found.points - goals).mean() / length)
+            errors.append(100 * norms(found.points - goals).mean() / length)
         figures = f"mean {np.mean(errors):.2f}%, worst pose {np.max(errors):.2f}% of the length"
         print(f"{other.stem} to {own.stem}: {figures}", flush=True)
 

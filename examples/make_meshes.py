@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from sgm_jax import Landmarks, Mesh, save_landmarks, save_mesh
+from sgm_jax.geometry.sampling import nearest_points
 from sgm_jax.io.tables import write_table
-from sgm_jax.meshes.preprocess.surface import nearest_points
 from sgm_jax.synthetic.meshes import creature, part_names, part_of, posed
 
 FOLDER = Path(__file__).parent / "meshes"

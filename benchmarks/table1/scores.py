@@ -7,10 +7,12 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 from scipy.optimize import linear_sum_assignment
 
+from sgm_jax.geometry.arrays import padded
 from sgm_jax.graphs.canonical import normalised
-from sgm_jax.graphs.padded import Capacity, PaddedGraph, pad_graph, padded
+from sgm_jax.graphs.padded import Capacity, PaddedGraph, pad_graph
 from sgm_jax.matching.distance import graph_distance
-from sgm_jax.matching.problem import Metric, build_problem
+from sgm_jax.matching.metric import Metric
+from sgm_jax.matching.problem import build_problem
 from sgm_jax.networks.paper.affinities import published_problem
 from sgm_jax.training.graphs import Pairing
 

@@ -43,9 +43,12 @@ def run(
         first, second = read_graphs([a, b], **vars(reading))
         # These are slow to import, and neither `--help` nor a bad file should wait for them.
         from sgm_jax.registration.geodesic import geodesic
+        from sgm_jax.runtime.compilation import import_while_compiling
+
+        import_while_compiling("sgm_jax.reports.geodesic")
+        way, names = geodesic(first, second, **vars(matching)), graph_names([a, b])
         from sgm_jax.reports.geodesic import plot_strip, write_animation, write_geodesic_page
 
-        way, names = geodesic(first, second, **vars(matching)), graph_names([a, b])
         files = _write_graphs(way.graphs(steps), folder)
         write_table(folder / "edges.csv", _edge_table(way))
         summary = {

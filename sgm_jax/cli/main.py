@@ -11,6 +11,7 @@ from collections.abc import Sequence
 
 from sgm_jax import __version__
 from sgm_jax.errors import InputError
+from sgm_jax.runtime.cache import heal_compiled_code, keep_compiled_code
 
 # A verb such as "mesh match" is the function `run` of the module `mesh_match` beside this one.
 VERBS = {
@@ -54,6 +55,7 @@ def _set_up_process() -> None:
     gc.set_threshold(20_000)
     atexit.register(gc.freeze)
     sys.unraisablehook = _repeat_lost_interrupt
+    heal_compiled_code()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for names that the locale lacks
 
@@ -74,8 +76,6 @@ def usage() -> str:
 def run_verb(verb: str, arguments: Sequence[str]) -> None:
     try:
         import tyro
-
-        from sgm_jax.runtime.cache import keep_compiled_code
 
         keep_compiled_code()
         module = importlib.import_module(f"sgm_jax.cli.{verb.replace(' ', '_')}")

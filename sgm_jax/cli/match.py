@@ -7,13 +7,6 @@ from sgm_jax.cli.options import MATCHING, READING, MatchingOptions, ReadingOptio
 from sgm_jax.io.corrections import read_corrections
 from sgm_jax.io.graphs import graph_names, read_graphs
 from sgm_jax.io.tables import write_summary, write_table
-from sgm_jax.reports.match import (
-    branch_table,
-    match_scene,
-    match_summary,
-    node_table,
-    write_match_page,
-)
 from sgm_jax.runtime.files import atomic_folder
 from sgm_jax.statistics.descriptors import describe
 
@@ -43,24 +36,27 @@ def run(
     with atomic_folder(out, overwrite=overwrite, inputs=filter(None, [a, b, fix])) as folder:
         first, second = read_graphs([a, b], **vars(reading))
         fixed = read_corrections(fix) if fix else None
-        # These two are slow to import, and neither `--help` nor a bad file should wait for them.
+        # These are slow to import, and neither `--help` nor a bad file should wait for them.
         from sgm_jax.registration.register import register
-        from sgm_jax.reports.match import plot_match
+        from sgm_jax.runtime.compilation import import_while_compiling
 
+        import_while_compiling("sgm_jax.reports.match")
         result = register(first, second, fixed=fixed, **vars(matching))
-        scene = match_scene(first, second, result, graph_names([a, b]))
+        from sgm_jax.reports import match as report
+
+        scene = report.match_scene(first, second, result, graph_names([a, b]))
         for suffix in filter(None, ["png", vector]):
-            plot_match(scene, folder / f"match.{suffix}")
-        branches = branch_table(first, second, result)
-        summary = match_summary(result) | {
+            report.plot_match(scene, folder / f"match.{suffix}")
+        branches = report.branch_table(first, second, result)
+        summary = report.match_summary(result) | {
             "a": {"file": a, **describe(first)},
             "b": {"file": b, **describe(second)},
             "settings": vars(reading) | vars(matching) | {"fix": fix},
         }
-        write_table(folder / "nodes.csv", node_table(first, second, result))
+        write_table(folder / "nodes.csv", report.node_table(first, second, result))
         write_table(folder / "branches.csv", branches)
         write_summary(folder / "summary.json", summary)
-        write_match_page(scene, branches, folder / "match.html")
+        report.write_match_page(scene, branches, folder / "match.html")
     print(*_report(summary), f"Results are in {out}: open match.html.", sep="\n")
 
 

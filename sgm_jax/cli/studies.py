@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 import tyro
 
@@ -12,6 +12,7 @@ from sgm_jax.errors import InputError
 from sgm_jax.io.graphs import read_graphs, save_graph
 from sgm_jax.io.specimens import file_names, read_labels, specimen_files
 from sgm_jax.io.tables import write_rows, write_table
+from sgm_jax.statistics.settings import Measuring, Settings
 
 # JAX and matplotlib are imported late: neither `--help` nor a bad file should wait for them.
 if TYPE_CHECKING:
@@ -19,22 +20,6 @@ if TYPE_CHECKING:
     from sgm_jax.statistics.study import Study
 
 CACHE = ".pairs"
-
-
-@dataclass(frozen=True)
-class Measuring:
-    """How shapes are compared."""
-
-    keep_size: bool = False
-    """Let size count, in one unit for the whole study, which is stored."""
-    measure: Literal["shape", "raw"] = "shape"
-    """shape: of the main branches, from 0 to 1. raw: d_g, which mostly counts branches."""
-    detail: int = 48
-    """How many nodes the shape measure gives to the main branches."""
-    axons: Literal["auto", "keep", "drop"] = "auto"
-    """auto leaves out the axons of neurons, unless three in four have theirs traced."""
-    cache: Path | None = None
-    """Where each pair's distance is kept for later runs, if not in OUT/.pairs."""
 
 
 MeasuringOptions = Annotated[Measuring, tyro.conf.arg(name="")]
@@ -58,7 +43,6 @@ class Specimens:
         """Read all files, make them fit to compare, and say what that took."""
         graphs = read_graphs(self.files, **vars(self.reading))
         from sgm_jax.reports.study.tables import study_notes
-        from sgm_jax.statistics.settings import Settings
         from sgm_jax.statistics.study import prepare_study
 
         options = vars(self.matching) | vars(self.measuring)

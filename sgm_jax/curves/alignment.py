@@ -10,11 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from sgm_jax.curves.elastic import STEPS, step_weights, warp_table
-from sgm_jax.curves.norms import safe_norm
+from sgm_jax.curves.elastic import REACH, STEPS, step_weights, warp_table
 from sgm_jax.curves.srvf import curve_of, srvf
+from sgm_jax.geometry.vectors import norms
 
-_REACH = max(max(step) for step in STEPS)
 _TIE = 1e-6  # the share of the two lengths by which a step must beat the straight one
 
 
@@ -44,7 +43,7 @@ def curve_between(
 ) -> Float[Array, "*batch segments+1 k"]:
     """The curve of this SRVF from `start`, bent evenly along its length so as to reach `end`."""
     curve = start[..., None, :] + curve_of(velocity)
-    steps = safe_norm(velocity) ** 2 + 1e-20  # a curve of no length becomes a straight line
+    steps = norms(velocity) ** 2 + 1e-20  # a curve of no length becomes a straight line
     travelled = jnp.cumulative_sum(steps, axis=-1, include_initial=True)
     shares = (travelled / travelled[..., -1:])[..., None]
     curve += shares * (end[..., None, :] - curve[..., -1:, :])
@@ -54,7 +53,7 @@ def curve_between(
 @functools.cache
 def _step_windows() -> Float[np.ndarray, "steps reach reach"]:
     """Each step's weights on the pairs of segments just before the cell where it arrives."""
-    windows = np.zeros((len(STEPS), _REACH, _REACH), np.float32)
+    windows = np.zeros((len(STEPS), REACH, REACH), np.float32)
     for window, (across, up) in zip(windows, STEPS, strict=True):
         for (i, j), weight in step_weights(across, up).items():
             window[i - across, j - up] = weight
@@ -68,14 +67,14 @@ def _trace_back(
 ) -> Float[Array, "segments+1"]:
     """The path that led to the table's last entry, as a height over each column."""
     size, steps = len(first), jnp.array(STEPS)
-    scores = jnp.pad(table, ((_REACH + 1, 0), (_REACH, 0)), constant_values=-1e30)
-    scores = scores.at[_REACH, _REACH].set(0)
-    products = jnp.pad(jnp.sum(first[:, None] * second, axis=-1), ((_REACH, 0), (_REACH, 0)))
+    scores = jnp.pad(table, ((REACH + 1, 0), (REACH, 0)), constant_values=-1e30)
+    scores = scores.at[REACH, REACH].set(0)
+    products = jnp.pad(jnp.sum(first[:, None] * second, axis=-1), ((REACH, 0), (REACH, 0)))
     straight = jnp.all(steps == 1, axis=1) * _TIE * jnp.sum(first**2 + second**2)
 
     def step_back(cell: Array, _: None) -> tuple[Array, Array]:
-        window = jax.lax.dynamic_slice(products, tuple(cell), (_REACH, _REACH))
-        rows, columns = jnp.unstack(cell + _REACH - steps, axis=1)
+        window = jax.lax.dynamic_slice(products, tuple(cell), (REACH, REACH))
+        rows, columns = jnp.unstack(cell + REACH - steps, axis=1)
         arrivals = scores[rows, columns] + jnp.sum(_step_windows() * window, axis=(1, 2))
         return jnp.maximum(cell - steps[jnp.argmax(arrivals + straight)], 0), cell
 

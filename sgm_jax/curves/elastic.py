@@ -1,7 +1,10 @@
 """The elastic distance between curves: the L² distance of their SRVFs under the best warp.
 
-A warp is a path through the grid of segment boundaries, in steps of slope 1/3 to 3. See
-Srivastava and Klassen, Functional and Shape Data Analysis (2016).
+    d_e² = ‖q‖² + ‖q′‖² − 2 max over γ of ⟨q, (q′ ∘ γ) √γ′⟩
+
+A warp γ is a path through the grid of segment boundaries, in steps of slope 1/3 to 3, and a dynamic
+programme finds the best. See Srivastava and Klassen, Functional and Shape Data Analysis (2016).
+`sketched_products` estimates the maximum for every two curves at once, by matrix products.
 """
 
 import functools
@@ -12,12 +15,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from sgm_jax.curves.norms import safe_sqrt
 from sgm_jax.curves.srvf import reverse, srvf
+from sgm_jax.geometry.arrays import matmul
+from sgm_jax.geometry.vectors import safe_sqrt
+from sgm_jax.runtime.compilation import on_accelerator
 
 STEPS = ((1, 1), (1, 2), (2, 1), (1, 3), (3, 1), (2, 3), (3, 2))
-_REACH = 3
-_PAIRS = 32  # in one pass: enough to fill the vector units, few enough to stay in cache
+REACH = 3  # the longest side of a step
+_PAIRS = 32  # in one pass on a CPU: enough to fill the vector units, few enough to stay in cache
 
 _PARTS = 6
 # Each warp displaces t by a·sin(πt) + b·sin(2πt): forwards on one curve, backwards on the other.
@@ -49,11 +54,11 @@ def warp_table(
 def _rows(first: Array, second: Array) -> tuple[Array, Array]:
     """The last entry of the table, and the table. Whichever goes unused is never written."""
     size, lanes = len(first), first.shape[2:]
-    second = jnp.concatenate([jnp.zeros((_REACH, *second.shape[1:]), second.dtype), second])
-    unreachable = jnp.full((_REACH + size + 1, *lanes), -1e30, first.dtype)
+    second = jnp.concatenate([jnp.zeros((REACH, *second.shape[1:]), second.dtype), second])
+    unreachable = jnp.full((REACH + size + 1, *lanes), -1e30, first.dtype)
 
     def shifted(row: Array, by: int) -> Array:
-        return row[_REACH - by : _REACH - by + size + 1]
+        return row[REACH - by : REACH - by + size + 1]
 
     def next_row(recent: tuple[list[Array], list[Array]], segment: Array) -> tuple[tuple, Array]:
         rows, products = recent  # latest first
@@ -66,10 +71,10 @@ def _rows(first: Array, second: Array) -> tuple[Array, Array]:
                 score += weight * shifted(products[across - 1 - i], up - j)
             arrivals.append(score)
         row = functools.reduce(jnp.maximum, arrivals)
-        return ([jnp.concatenate([unreachable[:_REACH], row]), *rows[:-1]], products[:-1]), row
+        return ([jnp.concatenate([unreachable[:REACH], row]), *rows[:-1]], products[:-1]), row
 
-    rows = [unreachable.at[_REACH].set(0)] + [unreachable] * (_REACH - 1)
-    products = [jnp.zeros_like(second[:, 0])] * (_REACH - 1)
+    rows = [unreachable.at[REACH].set(0)] + [unreachable] * (REACH - 1)
+    products = [jnp.zeros_like(second[:, 0])] * (REACH - 1)
     (rows, _), table = jax.lax.scan(next_row, (rows, products), first)
     return rows[0][-1], table
 
@@ -92,19 +97,20 @@ def edge_distances(
 
     Pairs that are not `wanted` take no time, and come back as zero.
     """
-    count, passes = len(curves), -(-len(curves) // _PAIRS)
-    dtype = jnp.result_type(curves, others, 1.0)
+    count, dtype = len(curves), jnp.result_type(curves, others, jnp.float32)
+    lanes = max(count, 1) if on_accelerator() else _PAIRS
     wanted = jnp.ones(count, bool) if wanted is None else wanted
-    order = jnp.flatnonzero(wanted, size=passes * _PAIRS, fill_value=count).reshape(-1, _PAIRS)
+    order = jnp.sort(jnp.where(wanted, jnp.arange(count), count))
+    order = jnp.pad(order, (0, -count % lanes), constant_values=count).reshape(-1, lanes)
 
     def measure(pairs: Array) -> Array:
         first, second = (srvf(jnp.take(each, pairs, 0, mode="clip")) for each in (curves, others))
         ways = jnp.concatenate([first, first]), jnp.concatenate([second, reverse(second)])
         both = warped_distance(*(jnp.moveaxis(way, 0, -1) for way in ways))
-        return jnp.minimum(*jnp.split(both, 2))
+        return jnp.minimum(*jnp.split(both, 2)).astype(dtype)
 
     def unless_empty(pairs: Array) -> Array:
-        return jax.lax.cond(pairs[0] < count, measure, lambda _: jnp.zeros(_PAIRS, dtype), pairs)
+        return jax.lax.cond(pairs[0] < count, measure, lambda _: jnp.zeros(lanes, dtype), pairs)
 
     return jnp.zeros(count, dtype).at[order].set(jax.lax.map(unless_empty, order), mode="drop")
 
@@ -142,6 +148,4 @@ def sketched_products(
 ) -> Float[Array, "n m"]:
     """About the best inner product of each two SRVFs, from a few fixed warps."""
     sketches = zip(_sketch(first, 1), _sketch(second, -1), strict=True)
-    return functools.reduce(
-        jnp.maximum, [jnp.dot(a, b.T, precision="highest") for a, b in sketches]
-    )
+    return functools.reduce(jnp.maximum, [matmul(a, b.T) for a, b in sketches])

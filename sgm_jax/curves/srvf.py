@@ -1,21 +1,25 @@
-"""The square-root velocity function (SRVF) of a polyline, and its inverse."""
+"""The square-root velocity function (SRVF) of a polyline, and its inverse.
+
+q(t) = c′(t) / √‖c′(t)‖. See Srivastava and Klassen, Functional and Shape Data Analysis (2016).
+"""
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from sgm_jax.curves.norms import safe_norm, safe_sqrt
+from sgm_jax.geometry.arrays import widened
+from sgm_jax.geometry.vectors import norms, safe_sqrt
 
 
 def srvf(curve: Float[Array, "*batch points k"]) -> Float[Array, "*batch points-1 k"]:
     """q = chord / √‖chord‖ for each segment, so that ‖q‖² is the curve's length."""
-    chords = jnp.diff(curve, axis=-2)
-    roots = safe_sqrt(safe_norm(chords))[..., None]
+    chords = jnp.diff(widened(curve), axis=-2)
+    roots = safe_sqrt(norms(chords))[..., None]
     return chords / jnp.where(roots > 0, roots, 1)
 
 
 def curve_of(velocity: Float[Array, "*batch segments k"]) -> Float[Array, "*batch segments+1 k"]:
     """The polyline that starts at the origin and has this SRVF."""
-    chords = velocity * safe_norm(velocity)[..., None]
+    chords = widened(velocity) * norms(widened(velocity))[..., None]
     return jnp.cumulative_sum(chords, axis=-2, include_initial=True)
 
 

@@ -1,32 +1,82 @@
-"""Which points of a graph hang together."""
+"""Points joined by links: their connected pieces, distinct links and shortest paths."""
 
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Int
 
+from sgm_jax.geometry.arrays import AnyArray, namespace, repeat_while, segment_max, take
 
-def adjacency(count: int, links: Int[np.ndarray, "links 2"]) -> Any:
-    """The links as a sparse matrix for `scipy.sparse.csgraph`."""
+Edges = Int[np.ndarray, "edges 2"]
+
+
+def adjacency(count: int, links: Edges, weights: np.ndarray | None = None) -> Any:
+    """The links as a sparse matrix for `scipy.sparse.csgraph`, each in one direction."""
     from scipy.sparse import csr_array
 
-    return csr_array((np.ones(len(links)), (links[:, 0], links[:, 1])), shape=(count, count))
+    weights = np.ones(len(links)) if weights is None else weights
+    return csr_array((weights, tuple(links.T)), shape=(count, count))
 
 
-def component_labels(count: int, links: Int[np.ndarray, "links 2"]) -> Int[np.ndarray, " count"]:
+def lowest_connected(
+    firsts: Int[AnyArray, " links"], seconds: Int[AnyArray, " links"], count: int
+) -> Int[AnyArray, " count"]:
+    """For each of `count` points, the lowest that links (firsts[i], seconds[i]) join it to.
+
+    Each round hooks every piece to its lowest neighbour, and shortens the paths to the roots
+    (Shiloach and Vishkin, 1982).
+    """
+    xp = namespace(firsts, seconds)
+
+    def merge(state: tuple[AnyArray, AnyArray]) -> tuple[AnyArray, AnyArray]:
+        roots, _ = state
+        one, other = take(roots, firsts), take(roots, seconds)
+        hooks = -segment_max(-xp.minimum(one, other), xp.maximum(one, other), count, -count)
+        roots = xp.minimum(roots, hooks)
+        for _ in range(2):
+            roots = take(roots, roots)
+        return roots, xp.any(one != other)
+
+    return repeat_while(xp, lambda state: state[1], merge, (xp.arange(count), xp.asarray(True)))[0]
+
+
+def component_labels(count: int, links: Edges, *, by_scipy: bool = False) -> Int[np.ndarray, " n"]:
     """For each of `count` points, the number of the connected piece that it belongs to.
 
-    SciPy has this too, but importing it takes fifty times as long as reading a cell.
+    SciPy is faster on a mesh, but importing it takes fifty times as long as reading a cell.
     """
-    roots = np.arange(count)
-    while len(links):
-        # Hook each piece to its lowest neighbour, and then point every point at its new root.
-        np.minimum.at(roots, np.maximum(*links.T), np.minimum(*links.T))
-        while ((higher := roots[roots]) != roots).any():
-            roots = higher
-        links = roots[links]
-        links = links[links[:, 0] != links[:, 1]]
+    if by_scipy:
+        from scipy.sparse.csgraph import connected_components
+
+        return connected_components(adjacency(count, links), directed=False)[1]
+    roots = lowest_connected(links[:, 0], links[:, 1], count)
     return (np.cumsum(roots == np.arange(count)) - 1)[roots]
+
+
+def edge_keys(ends: Int[AnyArray, "*edges 2"], size: int = 1 << 32) -> Int[AnyArray, "*edges"]:
+    """A number for each edge among `size` nodes, which is the same in both directions."""
+    xp, one, other = namespace(ends), ends[..., 0], ends[..., 1]
+    return xp.minimum(one, other).astype(int) * size + xp.maximum(one, other)
+
+
+def distinct_edges(edges: Edges) -> tuple[Edges, Int[np.ndarray, "e"]]:
+    """Each edge once, sorted and without loops, and how often it was listed."""
+    keys, counts = np.unique(edge_keys(edges[edges[:, 0] != edges[:, 1]]), return_counts=True)
+    return np.stack([keys >> 32, keys & 0xFFFFFFFF], axis=1), counts
+
+
+def nearest_seed(
+    graph: Any, seeds: Int[np.ndarray, "s"]
+) -> tuple[Float[np.ndarray, "n"], Int[np.ndarray, "n"]]:
+    """The path length to the nearest seed, and its place in `seeds`: inf and -1 with no path."""
+    from scipy.sparse.csgraph import dijkstra
+
+    distances, _, sources = dijkstra(
+        graph, directed=False, indices=seeds, min_only=True, return_predecessors=True
+    )
+    places = np.full(len(distances) + 1, -1)
+    places[seeds] = np.arange(len(seeds))
+    return distances, places[np.maximum(sources, -1)]
 
 
 def merge_linked(
@@ -41,14 +91,9 @@ def merge_linked(
     return best_in_groups(groups, -np.linalg.norm(points - centres, axis=1))[groups], centres
 
 
-def link_keys(links: Int[np.ndarray, "links 2"]) -> Int[np.ndarray, " links"]:
-    """A number for each link, which is the same for both of its directions."""
-    return np.minimum(*links.T).astype(np.int64) << 32 | np.maximum(*links.T)
-
-
 def distinct_links(links: Int[np.ndarray, "links 2"]) -> Int[np.ndarray, "distinct 2"]:
     """The links without repeats, and without those from a point to itself."""
-    links = links[np.sort(np.unique(link_keys(links), return_index=True)[1])]
+    links = links[np.sort(np.unique(edge_keys(links), return_index=True)[1])]
     return links[links[:, 0] != links[:, 1]]
 
 

@@ -1,9 +1,12 @@
-"""Paths through the samples of a tracing, held in flat arrays so that no loop visits them."""
+"""Polylines, held in flat arrays so that no loop visits them, and sampling by arc length."""
 
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
+
+from sgm_jax.geometry.arrays import AnyArray, namespace, take
+from sgm_jax.geometry.vectors import norms
 
 
 class Paths(NamedTuple):
@@ -71,7 +74,7 @@ def step_lengths(
     visited: Float[np.ndarray, "visits k"], paths: Paths
 ) -> Float[np.ndarray, " visits"]:
     """How far each visited point lies from the one before it on its path."""
-    lengths = np.linalg.norm(np.diff(visited, axis=0, prepend=visited[:1]), axis=1)
+    lengths = norms(np.diff(visited, axis=0, prepend=visited[:1]))
     lengths[paths.bounds[:-1]] = 0
     return lengths
 
@@ -86,6 +89,39 @@ def progress(visited: Float[np.ndarray, "visits k"], paths: Paths) -> Float[np.n
     return shares
 
 
+def visits_at(
+    visited: Float[np.ndarray, "visits k"], paths: Paths, which: np.ndarray, shares: np.ndarray
+) -> np.ndarray:
+    """The fractional visit at which each share of the length of each of these paths lies."""
+    # Path p takes up the stretch from 2p to 2p + 1 of one long parameter.
+    known = 2 * paths.owners + progress(visited, paths)
+    return np.interp(2 * which + shares, known, np.arange(len(known)))
+
+
+def points_at(points: Float[AnyArray, "... k"], places: Float[AnyArray, "*shape"]) -> AnyArray:
+    """The points at these fractional rows, once all points are listed in a row."""
+    xp, points = namespace(points, places), points.reshape(-1, points.shape[-1])
+    before = xp.minimum(places.astype(int), len(points) - 2)
+    start, end = take(points, before), take(points, before + 1)
+    return start + (places - before)[..., None] * (end - start)
+
+
+def curve_lengths(curves: Float[AnyArray, "*batch points k"]) -> Float[AnyArray, "*batch"]:
+    return norms(curves[..., 1:, :] - curves[..., :-1, :]).sum(axis=-1)
+
+
+def shares_of(lengths: Float[np.ndarray, " steps"]) -> Float[np.ndarray, " steps+1"]:
+    """How far along a line with steps of these lengths each of its points lies, from 0 to 1."""
+    reached = np.cumulative_sum(lengths + 1e-100, include_initial=True)
+    return reached / reached[-1]
+
+
+def points_along(line: Float[np.ndarray, "points k"], shares: np.ndarray) -> np.ndarray:
+    """The points at these shares of the length of one polyline."""
+    known = shares_of(norms(np.diff(line, axis=0)))
+    return points_at(line, np.interp(shares, known, np.arange(len(line))))
+
+
 def resample(
     points: Float[np.ndarray, "samples k"],
     paths: Paths,
@@ -97,9 +133,7 @@ def resample(
         return np.zeros((0, count, points.shape[1]))
     visited = points[paths.samples]
     visited[paths.bounds[:-1]], visited[paths.bounds[1:] - 1] = ends[:, 0], ends[:, 1]
-    # Path p takes up the stretch from 2p to 2p + 1 of one long parameter.
-    known = 2 * paths.owners + progress(visited, paths)
-    wanted = 2 * np.arange(len(ends))[:, None] + np.linspace(0, 1, count)
-    curves = np.stack([np.interp(wanted, known, axis) for axis in visited.T], axis=-1)
+    which, shares = np.arange(len(ends))[:, None], np.linspace(0, 1, count)
+    curves = points_at(visited, visits_at(visited, paths, which, shares))
     curves[:, [0, -1]] = ends
     return curves

@@ -13,10 +13,10 @@ from sgm_jax.geometry.components import (
     best_in_groups,
     component_labels,
     distinct_links,
-    link_keys,
+    edge_keys,
     merge_linked,
 )
-from sgm_jax.geometry.polylines import Paths, progress, resample, step_lengths, walk
+from sgm_jax.geometry.polylines import Paths, resample, step_lengths, visits_at, walk
 from sgm_jax.graphs.shape_graph import CURVE_POINTS, ShapeGraph, Traced
 from sgm_jax.graphs.tracing import SOMA, Tracing, plain_tracing
 from sgm_jax.limits import LARGEST_COORDINATE, MOST_NODES, require_at_most
@@ -77,19 +77,18 @@ def _splits(
     """The samples that cut each loop in three, and each longer way between two nodes in two."""
     ends = leaders[paths.ends]
     loops = ends[:, 0] == ends[:, 1]
-    pairs, routes = np.unique(link_keys(ends), return_inverse=True)
+    pairs, routes = np.unique(edge_keys(ends), return_inverse=True)
     if len(pairs) == len(ends) and not loops.any():
         return np.zeros(0, int)
     visited = points[paths.samples]
     lengths = paths.sums(step_lengths(visited, paths))
     detours = np.ones(len(ends), bool)
     detours[best_in_groups(routes, np.where(paths.sizes == 2, np.inf, -lengths))] = False
-    along = 2 * paths.owners + progress(visited, paths)
 
     def cut(chosen: np.ndarray, share: float, before: int, after: int) -> np.ndarray:
         """The samples at `share` of the chosen paths, leaving so many visits on either side."""
         which = np.flatnonzero(chosen)
-        visits = np.rint(np.interp(2 * which + share, along, np.arange(len(along)))).astype(int)
+        visits = np.rint(visits_at(visited, paths, which, np.array(share))).astype(int)
         first, last = paths.bounds[which] + before, paths.bounds[which + 1] - 1 - after
         return paths.samples[np.clip(visits, first, last)]
 

@@ -4,12 +4,19 @@ The solvers are heuristics, whose answer may change with the order of the nodes.
 by where they lie makes the answer independent of how a file happened to be written.
 """
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
 
 from sgm_jax.errors import InputError
+from sgm_jax.geometry.components import edge_keys
+from sgm_jax.geometry.polylines import curve_lengths
+from sgm_jax.geometry.transforms import Pose, principal_axes, with_depth
+from sgm_jax.geometry.vectors import norms
 from sgm_jax.graphs.shape_graph import ShapeGraph
 
 
@@ -37,8 +44,7 @@ def frame_of(graph: ShapeGraph, unit: float | None = None) -> Frame:
         raise InputError(f"The unit must be a positive length, not {unit}.")
     curves = np.asarray(graph.curves, float)
     starts, ends = (part.reshape(-1, curves.shape[2]) for part in (curves[:, :-1], curves[:, 1:]))
-    chords, middles = ends - starts, (ends + starts) / 2
-    weights = np.sqrt(np.einsum("ij,ij->i", chords, chords))
+    weights, middles = norms(ends - starts), (ends + starts) / 2
     if not weights.any():
         middles, weights = np.asarray(graph.nodes, float), np.ones(len(graph.nodes))
     weights /= weights.sum()
@@ -57,66 +63,82 @@ def normalised(graph: ShapeGraph, unit: float | None = None) -> ShapeGraph:
     return ShapeGraph(nodes, graph.edges, curves, graph.soma)
 
 
-class Specimen(NamedTuple):
-    """`graph` has the points `frame.inward(points) @ axes`, and node i was node node_order[i]."""
+@dataclass(frozen=True, eq=False)
+class Canonical:
+    """A graph in canonical form. Its node i was node node_order[i], and likewise for edges."""
 
     graph: ShapeGraph
-    frame: Frame
-    axes: Float[np.ndarray, "k k"]
-    node_order: Int[np.ndarray, "n"]
-    edge_order: Int[np.ndarray, "m"]
+    pose: Pose  # from its coordinates to those of the graph that was given
+    node_order: Int[np.ndarray, " n"]
+    edge_order: Int[np.ndarray, " m"]
+    given: ShapeGraph
 
-    @property
+    @cached_property
     def rank(self) -> tuple[int, int, list[float]]:
-        """Puts two specimens in an order that does not depend on which was given first."""
+        """Puts graphs in an order that depends on their shapes alone."""
         nodes = self.graph.nodes
-        return len(nodes), len(self.graph.edges), nodes[:4].round(4).ravel().tolist()
+        return len(nodes), len(self.graph.edges), (nodes[:4].round(4) + 0).ravel().tolist()
+
+    @cached_property
+    def back(self) -> Pose:
+        return self.pose.inverse()
+
+    @cached_property
+    def node_places(self) -> Int[np.ndarray, " n"]:
+        """The number that each node of the given graph has here."""
+        return np.argsort(self.node_order)
+
+    @cached_property
+    def edge_places(self) -> Int[np.ndarray, " m"]:
+        return np.argsort(self.edge_order)
+
+    @cached_property
+    def edge_norms(self) -> Float[np.ndarray, " m"]:
+        """‖q‖ of each curve, which is the root of its length."""
+        return np.sqrt(curve_lengths(self.graph.curves))
 
 
-def prepare(graph: ShapeGraph, *, unit: float | None = None, upright: bool = False) -> Specimen:
+def canonical_form(
+    graph: ShapeGraph, *, unit: float | None = None, upright: bool = False
+) -> Canonical:
     """Frame and sort a graph. If `upright`, turn it onto its principal axes first."""
     frame = frame_of(graph, unit)
-    nodes, curves = frame.inward(graph.nodes), frame.inward(graph.curves)
-    axes = np.eye(nodes.shape[1])
+    axes = np.eye(len(frame.centre))
     if upright:
-        axes = principal_axes(np.concatenate([nodes, curves[:, curves.shape[1] // 2]]))
-        nodes, curves = nodes @ axes, curves @ axes
+        middles = graph.curves[:, graph.curves.shape[1] // 2]
+        axes = principal_axes(frame.inward(np.concatenate([graph.nodes, middles])))
+    return in_order(graph, Pose(axes, frame.centre, frame.scale))
 
+
+def in_order(graph: ShapeGraph, pose: Pose) -> Canonical:
+    """The graph with a pose undone, and with its nodes and edges sorted by where they then lie."""
+    nodes, curves = pose.undo(graph.nodes), pose.undo(graph.curves.reshape(-1, len(pose.shift)))
+    curves = curves.reshape(graph.curves.shape)
     # A slanted direction separates the nodes of a pixel grid, and degree those that coincide.
     heights = nodes @ np.array([1.0, 0.0271828, 0.0031416])[: nodes.shape[1]]
     node_order = np.lexsort((graph.degrees, heights))
     renamed = np.argsort(node_order)
-    starts, ends = renamed[graph.edges].T
-    edges = np.column_stack([np.minimum(starts, ends), np.maximum(starts, ends)])
-    edge_order = np.argsort(edges[:, 0] * len(nodes) + edges[:, 1])
-    curves[starts > ends] = curves[starts > ends, ::-1]
+    edges = renamed[graph.edges]
+    edge_order, backwards = np.argsort(edge_keys(edges)), edges[:, 0] > edges[:, 1]
+    edges[backwards], curves[backwards] = edges[backwards, ::-1], curves[backwards, ::-1]
     soma = None if graph.soma is None else int(renamed[graph.soma])
-    framed = ShapeGraph(nodes[node_order], edges[edge_order], curves[edge_order], soma)
-    return Specimen(framed, frame, axes, node_order, edge_order)
+    ordered = ShapeGraph(nodes[node_order], edges[edge_order], curves[edge_order], soma)
+    return Canonical(ordered, pose, node_order, edge_order, graph)
 
 
-def principal_axes(points: Float[np.ndarray, "count k"]) -> Float[np.ndarray, "k k"]:
-    """A rotation whose columns are the axes of most spread, each pointing along its longer tail."""
-    axes = np.linalg.eigh(points.T @ points)[1][:, ::-1]
-    along = points @ axes
-    axes = axes * np.where(np.sum(along * along * along, axis=0) < 0, -1, 1)
-    axes[:, -1] *= np.sign(np.linalg.det(axes))
-    return axes
+def common_space(graphs: Sequence[ShapeGraph], points: int | None = None) -> tuple[int, int]:
+    """The dimensions and the points on a curve that suit all the graphs."""
+    shapes = [graph.curves.shape for graph in graphs]
+    most = max(shape[1] for shape in shapes)
+    return max(shape[2] for shape in shapes), most if points is None else points
 
 
-def edge_norms(graph: ShapeGraph) -> Float[np.ndarray, "m"]:
-    """‖q‖ of each curve, which is the root of its length."""
-    return np.sqrt(np.linalg.norm(np.diff(graph.curves, axis=1), axis=2).sum(axis=1))
+def in_space(graph: ShapeGraph, dimensions: int, points: int) -> ShapeGraph:
+    """The graph with so many dimensions and points on a curve. A flat one in 3D has z = 0."""
+    graph = graph.mapped(with_depth) if graph.nodes.shape[1] < dimensions else graph
+    return graph.with_points(points)
 
 
-def in_common_space(first: ShapeGraph, second: ShapeGraph, points: int | None) -> list[ShapeGraph]:
-    """Two graphs with as many points a curve, and in 3D if either is: a flat one gets z = 0."""
-    graphs = [first, second]
-    points = max(graph.curves.shape[1] for graph in graphs) if points is None else points
-    if first.nodes.shape[1] != second.nodes.shape[1]:
-        graphs = [graph.mapped(with_depth) for graph in graphs]
-    return [graph.with_points(points) for graph in graphs]
-
-
-def with_depth(points: Float[np.ndarray, "*shape k"]) -> Float[np.ndarray, "*shape 3"]:
-    return points @ np.eye(points.shape[-1], 3)
+def in_common_space(graphs: Sequence[ShapeGraph], points: int | None = None) -> list[ShapeGraph]:
+    space = common_space(graphs, points) if graphs else ()
+    return [in_space(graph, *space) for graph in graphs]

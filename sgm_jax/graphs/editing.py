@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from jaxtyping import Bool, Int
 
-from sgm_jax.geometry.components import best_in_groups, distinct_links, link_keys, merge_linked
+from sgm_jax.geometry.components import best_in_groups, distinct_links, edge_keys, merge_linked
 from sgm_jax.graphs.shape_graph import ShapeGraph
 from sgm_jax.graphs.tracing import SOMA, Tracing, require_some
 
@@ -27,7 +27,7 @@ def tip_edges(graph: ShapeGraph, shortness: np.ndarray) -> Int[np.ndarray, " tip
 def without_edges(graph: ShapeGraph, edges: Int[np.ndarray, " dropped"]) -> Tracing:
     """The tracing without these edges, and without the samples that only they used."""
     tracing, _, paths = graph.traced
-    dropped = np.isin(link_keys(tracing.links), link_keys(paths.take(edges).links))
+    dropped = np.isin(edge_keys(tracing.links), edge_keys(paths.take(edges).links))
     rest = replace(tracing, links=tracing.links[~dropped])
     return rest.subset((rest.degrees > 0) | (tracing.degrees == 0) | (tracing.types == SOMA))
 

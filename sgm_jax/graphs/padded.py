@@ -6,6 +6,8 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from sgm_jax.errors import InputError
+from sgm_jax.geometry.arrays import AnyArray, namespace, padded
+from sgm_jax.geometry.transforms import Pose
 from sgm_jax.graphs.shape_graph import ShapeGraph
 
 TINY = 16  # the nodes of the smallest bucket
@@ -59,15 +61,18 @@ def pad_graph(graph: ShapeGraph, capacity: Capacity | None = None) -> PaddedGrap
     )
 
 
-def padded(rows: np.ndarray, size: int, dtype: type, fill: int = 0) -> np.ndarray:
-    """`rows`, followed by `fill` up to `size` rows."""
-    result: np.ndarray = np.full((size, *rows.shape[1:]), fill, dtype)
-    result[: len(rows)] = rows
-    return result
-
-
 def bucket(count: int, smallest: int = 32) -> int:
     """The first of 32, 48, 64, 96, 128, 192, ... that holds `count`."""
     count = max(count, smallest)
     power = 1 << (count - 1).bit_length()
     return 3 * power // 4 if count <= 3 * power // 4 else power
+
+
+def arcs(graph: PaddedGraph | ShapeGraph) -> tuple[Int[AnyArray, " 2m"], Int[AnyArray, " 2m"]]:
+    """Tails and heads of the directed edges. Arc e is edge e, and arc m + e is its reverse."""
+    xp, starts, ends = namespace(graph.edges), graph.edges[:, 0], graph.edges[:, 1]
+    return xp.concatenate([starts, ends]), xp.concatenate([ends, starts])
+
+
+def move(graph: PaddedGraph, pose: Pose) -> PaddedGraph:
+    return graph._replace(nodes=pose.apply(graph.nodes), curves=pose.apply(graph.curves))

@@ -3,16 +3,13 @@
 import re
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from sgm_jax.errors import InputError
 from sgm_jax.io.tables import read_table
-
-if TYPE_CHECKING:
-    from sgm_jax.registration.constraints import Corrections
+from sgm_jax.registration.options import Corrections
 
 
-def read_corrections(path: str | PathLike[str]) -> "Corrections":
+def read_corrections(path: str | PathLike[str]) -> Corrections:
     """Read the columns `a_node` and `b_node`, and `action` (pin or forbid) if there is one.
 
     Rows copied from nodes.csv will do. A pin with one cell empty leaves the other node unmatched.
@@ -33,9 +30,7 @@ def read_corrections(path: str | PathLike[str]) -> "Corrections":
             case _:
                 raise InputError(f"{path}: line {line}: action is {action!r}, not pin or forbid.")
 
-    from sgm_jax.registration.constraints import (
-        Corrections,  # it loads JAX, so a bad table goes first
-    )
+    from sgm_jax.registration.options import Corrections
 
     return Corrections(pins, bans)
 

@@ -1,14 +1,18 @@
-"""The sparse association graph: candidate node pairs, linked where both graphs have an edge."""
+"""The sparse association graph: candidate node pairs, linked where both graphs have an edge.
+
+A match is a set of its vertices that share no node (Barrow and Burstall, 1976). Both the least
+distance and the deformable match are found on one; they differ in what their gains mean.
+"""
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from sgm_jax.graphs.padded import TINY
-from sgm_jax.matching.indexing import at_arc_pairs, select_best, take
-from sgm_jax.matching.problem import FORBIDDEN, Problem, arcs
+from sgm_jax.geometry.arrays import inverse_of, stored, take
+from sgm_jax.graphs.padded import TINY, arcs
+from sgm_jax.matching.numerics import at_arc_pairs, select_best
+from sgm_jax.matching.problem import FORBIDDEN, Problem
 
 
 class Association(NamedTuple):
@@ -53,7 +57,7 @@ def associate(problem: Problem, scores: Float[Array, "n n2"], budget: Budget) ->
     starts, finishes = jnp.unstack(jnp.asarray(problem.source.edges), axis=1)
     tails, heads = arcs(problem.target)
     link_scores = at_arc_pairs(scores, starts, tails) + at_arc_pairs(scores, finishes, heads)
-    gains = jax.lax.optimization_barrier(jnp.concatenate([problem.edge_gains] * 2, axis=1))
+    gains = stored(jnp.concatenate([problem.edge_gains] * 2, axis=1))
     link_scores = jnp.where(gains > 0, link_scores, -jnp.inf)
     link_at, link_mask = _best_links(problem, link_scores.ravel(), budget)
 
@@ -120,4 +124,4 @@ def _best_links(
 
 def _numbers(at: Int[Array, "room"], mask: Bool[Array, "room"], size: int) -> Int[Array, "size"]:
     """The inverse of a selection: each entry's place in it, or -1."""
-    return jnp.full(size, -1).at[jnp.where(mask, at, size)].set(jnp.arange(len(at)), mode="drop")
+    return inverse_of(jnp.where(mask, at, size), size)

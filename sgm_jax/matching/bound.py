@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import jraph
 from jaxtyping import Array, Float
 
-from sgm_jax.matching.indexing import take, totals
-from sgm_jax.matching.problem import Problem, arcs
+from sgm_jax.geometry.arrays import segment_max, segment_sum, take
+from sgm_jax.graphs.padded import arcs
+from sgm_jax.matching.problem import Problem
 
 
 class _Shares(NamedTuple):
@@ -47,9 +47,9 @@ def pair_ceilings(problem: Problem, steps: int) -> Float[Array, "n n2"]:
             jnp.sum(shares.pairs, axis=1),
             jnp.sum(shares.pairs, axis=0),
             real_arcs[0]
-            * (totals(both.T, target_tails, target_size).T + sign * take(shares.pairs, tails)),
+            * (segment_sum(both.T, target_tails, target_size).T + sign * take(shares.pairs, tails)),
             real_arcs[1]
-            * (totals(both, tails, size).T + sign * take(shares.pairs.T, target_tails)),
+            * (segment_sum(both, tails, size).T + sign * take(shares.pairs.T, target_tails)),
         )
 
     def costs(prices: _Prices, sign: int = -1) -> _Shares:
@@ -85,5 +85,5 @@ def pair_ceilings(problem: Problem, steps: int) -> Float[Array, "n n2"]:
     )
     unpaid = jnp.maximum(gains.links - costs(prices).links, 0) / 2
     unpaid = jnp.concatenate([unpaid, jnp.roll(unpaid, len(target_tails) // 2, 1)])
-    top_up = jnp.maximum(jraph.segment_max(unpaid.T, target_tails, target_size).T, 0)
+    top_up = segment_max(unpaid.T, target_tails, target_size, 0).T
     return gains.pairs - costs(prices._replace(source_slots=prices.source_slots + top_up)).pairs

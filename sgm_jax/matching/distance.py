@@ -1,16 +1,27 @@
-"""The graph distance d_g under a given match."""
+"""The graph distance d_g under a given match, and the pose at which it is least.
+
+    d_g = λ (Σ matched d_e + Σ unmatched ‖q‖) + (1 − λ) (Σ matched ‖u − u′‖ + ε · unmatched nodes)
+
+It follows Liang et al. (SGM-net); docs/architecture.md says where it departs from them.
+"""
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int
 
 from sgm_jax.curves.elastic import edge_distances
-from sgm_jax.curves.norms import safe_norm
-from sgm_jax.curves.srvf import srvf, srvf_norm
+from sgm_jax.curves.srvf import reverse, srvf, srvf_norm
 from sgm_jax.errors import InputError
+from sgm_jax.geometry.arrays import AnyArray, find, inverse_of, matmul, namespace, take, widened
+from sgm_jax.geometry.components import edge_keys
+from sgm_jax.geometry.transforms import Pose, procrustes
+from sgm_jax.geometry.vectors import norms, safe_sqrt
 from sgm_jax.graphs.padded import PaddedGraph
-from sgm_jax.matching.problem import Metric
+from sgm_jax.graphs.shape_graph import ShapeGraph
+from sgm_jax.matching.metric import Metric
 
 
 class Distance(NamedTuple):
@@ -25,21 +36,19 @@ class Distance(NamedTuple):
 
 
 def match_edges(
-    source: PaddedGraph, target: PaddedGraph, match: Int[Array, "n"]
-) -> Int[Array, "m"]:
-    """For each edge of the source, the target's edge between the partners of its ends, or -1."""
-    size = len(target.nodes)
-    if size * size > jnp.iinfo(jnp.int32).max:
+    source: PaddedGraph | ShapeGraph, target: PaddedGraph | ShapeGraph, match: Int[AnyArray, " n"]
+) -> Int[AnyArray, " m"]:
+    """For each edge of the source, the target's edge between the partners of its ends, or -1.
+
+    Padding joins node 0 to itself, as no real edge does.
+    """
+    xp, size = namespace(match, source.edges, target.edges), len(target.nodes)
+    if xp is not np and size * size > np.iinfo(np.int32).max:
         raise InputError(f"match_edges takes up to 46,340 nodes with padding, not {size:,}.")
-
-    def keys(ends: Array) -> Array:
-        return jnp.minimum(ends[:, 0], ends[:, 1]) * size + jnp.maximum(ends[:, 0], ends[:, 1])
-
-    known = jnp.where(target.edge_mask, keys(target.edges), size * size)
-    order = jnp.argsort(known)
-    wanted = keys(match[source.edges])  # negative if an end is unmatched
-    found = order.at[jnp.searchsorted(known[order], wanted)].get(mode="clip")
-    return jnp.where(source.edge_mask & (known[found] == wanted), found, -1)
+    known, ends = edge_keys(xp.asarray(target.edges), size), take(match, source.edges)
+    order = xp.argsort(known)
+    found = find(take(known, order), edge_keys(ends, size))  # a key is negative without partners
+    return xp.where(ends[:, 0] != ends[:, 1], xp.append(order, -1)[found], -1)
 
 
 def graph_distance(
@@ -53,24 +62,53 @@ def graph_distance(
 
     Pass the result of `match_edges` if it is at hand.
     """
+    source, target, match = jax.tree.map(jnp.asarray, (source, target, match))
     edge_match = match_edges(source, target, match) if edge_match is None else edge_match
     matched = source.node_mask & (match >= 0)
     node_count = jnp.sum(source.node_mask) + jnp.sum(target.node_mask)
-    apart = jnp.sum(safe_norm(source.nodes - target.nodes[match]), where=matched)
+    apart = jnp.sum(norms(widened(source.nodes) - target.nodes[match]), where=matched)
     nodes = apart + metric.null_cost * (node_count - 2 * jnp.sum(matched))
 
     own, other = srvf_norm(srvf(source.curves)), srvf_norm(srvf(target.curves))
     warped = edge_distances(source.curves, target.curves[edge_match], edge_match >= 0)
     costs = jnp.where(edge_match >= 0, warped, own)
-    left = (
-        jnp.asarray(target.edge_mask)
-        .at[edge_match]
-        .set(False, mode="drop", wrap_negative_indices=False)
-    )
+    left = target.edge_mask & (inverse_of(jnp.asarray(edge_match), len(other)) < 0)
     edges = jnp.sum(costs, where=source.edge_mask) + jnp.sum(other, where=left)
+    node_part, edge_part = (1 - metric.edge_weight) * nodes, metric.edge_weight * edges
     all_edges = jnp.sum(own, where=source.edge_mask) + jnp.sum(other, where=target.edge_mask)
-
-    node_weight, edge_weight = 1 - metric.edge_weight, metric.edge_weight
-    node_part, edge_part = node_weight * nodes, edge_weight * edges
-    empty = node_weight * metric.null_cost * node_count + edge_weight * all_edges
+    empty = (
+        1 - metric.edge_weight
+    ) * metric.null_cost * node_count + metric.edge_weight * all_edges
     return Distance(node_part + edge_part, node_part, edge_part, empty, edge_match, costs)
+
+
+def refit(
+    source: PaddedGraph,
+    target: PaddedGraph,
+    match: Int[Array, "n"],
+    edge_match: Int[Array, "m"],
+    pose: Pose,
+    metric: Metric,
+    steps: int,
+) -> Pose:
+    """The pose near this one at which a match costs least, were its curves not warped.
+
+    d_g sums distances and not their squares, so Procrustes is repeated with weights of one over
+    the distance (Weiszfeld, 1937). That also keeps a few wrong pairs from pulling the pose off.
+    """
+    partners = target.nodes[match]
+    own, other = srvf(source.curves), srvf(target.curves[edge_match])
+    along = target.edges[edge_match, 0] == match[source.edges[:, 0]]
+    other = jnp.where(along[:, None, None], other, reverse(other))
+    total, products = jnp.sum(own**2 + other**2, axis=(1, 2)), matmul(other.mT, own)
+
+    def step(index: int, pose: Pose) -> Pose:
+        floor = jnp.asarray(0.03 * 0.4**index, total.dtype)
+        apart = norms(pose.apply(source.nodes) - partners)
+        weights = jnp.where(match >= 0, (1 - metric.edge_weight + 1e-6) / (apart + floor), 0)
+        apart = safe_sqrt(total - 2 * jnp.sum(products * pose.rotation, axis=(1, 2)))
+        edge_weights = jnp.where(edge_match >= 0, metric.edge_weight / (apart + floor), 0)
+        turning = jnp.sum(edge_weights[:, None, None] * products, axis=0)
+        return procrustes(source.nodes, partners, weights, pose, turning)
+
+    return jax.lax.fori_loop(0, steps, step, pose)

@@ -1,4 +1,8 @@
-"""Graph matching at a fixed pose, as the solvers see it: two topologies and their gains."""
+"""Graph matching at a fixed pose, as the solvers see it: two topologies and their gains.
+
+The affinities are gains: d_g of a match is d_g of the empty match, less K_p for each two matched
+nodes and K_e for each two matched edges. That is the quadratic assignment of Lawler (1963).
+"""
 
 from typing import NamedTuple
 
@@ -7,55 +11,37 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from sgm_jax.curves.elastic import edge_distances, sketched_products
-from sgm_jax.curves.norms import safe_norm, safe_sqrt
 from sgm_jax.curves.srvf import reverse, srvf, srvf_norm
-from sgm_jax.errors import InputError
+from sgm_jax.geometry.arrays import widened
+from sgm_jax.geometry.vectors import norms, safe_sqrt
 from sgm_jax.graphs.padded import PaddedGraph
+from sgm_jax.matching.metric import Metric
+from sgm_jax.runtime.compilation import on_accelerator
 
+_ROWS_AT_ONCE = 32  # of exact edge gains, on an accelerator
 FORBIDDEN = -1e4  # a node gain that rules its pair out
 _NODE_SPACING = 0.25  # about how far apart rival partners of a node lie, at RMS radius 1
-
-
-class Metric(NamedTuple):
-    """d_g = λ (Σ matched d_e + Σ unmatched ‖q‖) + (1 − λ) (Σ matched ‖u − u'‖ + ε · unmatched).
-
-    Both fields are traced, so changing them compiles nothing.
-    """
-
-    edge_weight: float = 0.5  # λ
-    null_cost: float = 0.25  # ε, for graphs of RMS radius 1
-
-
-def checked_metric(edge_weight: float, null_cost: float) -> Metric:
-    """A metric from a user's numbers."""
-    if not 0 <= edge_weight <= 1:
-        raise InputError(f"The edge weight λ must be from 0 to 1, not {edge_weight}.")
-    if not 0 <= null_cost <= 1000:
-        raise InputError(f"The null cost ε must be from 0 to 1000, not {null_cost}.")
-    return Metric(float(edge_weight), float(null_cost))
 
 
 def node_gains(
     source: Float[Array, "n k"], target: Float[Array, "m k"], metric: Metric
 ) -> Float[Array, "n m"]:
-    """K_p: what d_g saves by matching each node of one graph with each node of the other."""
-    return gain_at(safe_norm(source[:, None] - target), metric)
-
-
-def gain_at(apart: Float[Array, "*shape"], metric: Metric) -> Float[Array, "*shape"]:
-    """(1 − λ)(2ε − D), the gain of two nodes that lie `apart`."""
+    """K_p = (1 − λ)(2ε − ‖u − u′‖) for each node u of one graph and each u′ of the other."""
+    apart = norms(widened(source)[:, None] - target)
     return (1 - metric.edge_weight) * (2 * metric.null_cost - apart)
 
 
 def edge_gains(
     source: Float[Array, "n points k"], target: Float[Array, "m points k"], metric: Metric
 ) -> Float[Array, "n m"]:
-    """K_e = λ(‖q‖ + ‖q'‖ − d_e) for each edge of one graph and each of the other.
+    """K_e = λ(‖q‖ + ‖q′‖ − d_e) for each edge of one graph and each of the other.
 
     It is never negative, and zero for padding.
     """
     apart = jax.lax.map(
-        lambda curve: edge_distances(jnp.broadcast_to(curve, target.shape), target), source
+        lambda curve: edge_distances(jnp.broadcast_to(curve, target.shape), target),
+        source,
+        batch_size=_ROWS_AT_ONCE if on_accelerator() else None,
     )
     alone = srvf_norm(srvf(source))[:, None] + srvf_norm(srvf(target))
     return metric.edge_weight * (alone - apart)
@@ -71,6 +57,13 @@ def quick_edge_gains(
     own, other = srvf_norm(first)[:, None], srvf_norm(second)
     gains = metric.edge_weight * (own + other - safe_sqrt(own**2 + other**2 - 2 * best))
     return 1.03 * gains  # a few warps fall short of the best one by about this much
+
+
+class Sizes(NamedTuple):
+    """The nodes and the edges of the source and of the target, with any padding."""
+
+    nodes: tuple[int, ...]
+    edges: tuple[int, ...]
 
 
 class Problem(NamedTuple):
@@ -89,6 +82,10 @@ class Problem(NamedTuple):
         return (jnp.sum(self.source.node_mask) + jnp.sum(self.target.node_mask) + 1) // 2
 
     @property
+    def sizes(self) -> Sizes:
+        return Sizes(self.node_gains.shape, self.edge_gains.shape)
+
+    @property
     def allowed(self) -> Bool[Array, "n n2"]:
         return self.node_gains > FORBIDDEN / 2
 
@@ -101,29 +98,7 @@ def build_problem(
     nodes = jnp.where(real, node_gains(source.nodes, target.nodes, metric), FORBIDDEN)
     edges = (edge_gains if exact else quick_edge_gains)(source.curves, target.curves, metric)
     edges = jnp.where(source.edge_mask[:, None] & target.edge_mask, edges, 0)
-    norms = sum(jnp.sum(srvf_norm(srvf(graph.curves))) for graph in (source, target))
-    mean_norm = norms / jnp.maximum(jnp.sum(source.edge_mask) + jnp.sum(target.edge_mask), 1)
+    total = sum(jnp.sum(srvf_norm(srvf(graph.curves))) for graph in (source, target))
+    mean_norm = total / jnp.maximum(jnp.sum(source.edge_mask) + jnp.sum(target.edge_mask), 1)
     unit = jnp.maximum(metric.edge_weight * mean_norm, (1 - metric.edge_weight) * _NODE_SPACING)
     return Problem(source, target, nodes, edges, metric, jnp.maximum(unit, 1e-6))
-
-
-class Steering(NamedTuple):
-    """What is known about a match beyond the shapes."""
-
-    node_bonus: Float[Array, "n n2"]  # added to the node gains; `FORBIDDEN` rules a pair out
-    source_kinds: Int[Array, "m"]  # bit sets: two edges gain only if they share a bit
-    target_kinds: Int[Array, "m2"]
-
-
-def steer(problem: Problem, steering: Steering) -> Problem:
-    alike = (steering.source_kinds[:, None] & steering.target_kinds) != 0
-    return problem._replace(
-        node_gains=problem.node_gains + steering.node_bonus,
-        edge_gains=jnp.where(alike, problem.edge_gains, 0),
-    )
-
-
-def arcs(graph: PaddedGraph) -> tuple[Int[Array, "2m"], Int[Array, "2m"]]:
-    """Tails and heads of the directed edges. Arc e is edge e, and arc m + e is its reverse."""
-    starts, ends = jnp.unstack(jnp.asarray(graph.edges), axis=1)
-    return jnp.concatenate([starts, ends]), jnp.concatenate([ends, starts])

@@ -1,4 +1,10 @@
-"""The quadratic assignment objective on dense soft matches, without its n² × n² matrix K."""
+"""The quadratic assignment objective on dense soft matches, without its n² × n² matrix K.
+
+    J(P) = Σ K_p(u, u′) P(u, u′) + ½ Σ over arcs u → v and u′ → v′ of K_e · P(u, u′) P(v, v′)
+
+Soft matches are rounded by linear assignment, after Gumbel noise if several are drawn (Mena et al.,
+2018).
+"""
 
 from collections.abc import Callable
 
@@ -8,8 +14,9 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 from scipy.optimize import linear_sum_assignment
 
-from sgm_jax.matching.indexing import take, totals
-from sgm_jax.matching.problem import Problem, arcs
+from sgm_jax.geometry.arrays import segment_sum, take
+from sgm_jax.graphs.padded import arcs
+from sgm_jax.matching.problem import Problem
 
 
 def pull(problem: Problem, values: Float[Array, "n n2 *rest"]) -> Float[Array, "n n2 *rest"]:
@@ -18,8 +25,8 @@ def pull(problem: Problem, values: Float[Array, "n n2 *rest"]) -> Float[Array, "
     size, target_size = values.shape[:2]
     gains = jnp.expand_dims(jnp.tile(problem.edge_gains, (2, 2)), range(2, values.ndim))
     far = take(take(values.swapaxes(0, 1), target_heads).swapaxes(0, 1), heads)
-    by_source = totals(gains * far, tails, size)
-    return totals(by_source.swapaxes(0, 1), target_tails, target_size).swapaxes(0, 1)
+    by_source = segment_sum(gains * far, tails, size)
+    return segment_sum(by_source.swapaxes(0, 1), target_tails, target_size).swapaxes(0, 1)
 
 
 def soft_gain(problem: Problem, soft: Float[Array, "n n2"]) -> Float[Array, ""]:
@@ -70,7 +77,9 @@ def gumbel_search(
     """The match of most gain among `decide(noise)` for Gumbel noises, of which the first is 0."""
 
     def draw(index: int, best: tuple[Array, Array]) -> tuple[Array, Array]:
-        noise = jax.random.gumbel(jax.random.fold_in(key, index), problem.node_gains.shape)
+        noise = jax.random.gumbel(
+            jax.random.fold_in(key, index), problem.node_gains.shape, jnp.float32
+        )
         match = decide((index > 0) * noise)
         gain = match_gain(problem, match)
         return jnp.where(gain > best[1], match, best[0]), jnp.maximum(gain, best[1])

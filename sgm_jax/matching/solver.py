@@ -1,13 +1,19 @@
-"""The default solver: shortlist, pass messages, narrow, restart with noise, round and fuse."""
+"""The default solver: shortlist, pass messages, narrow, restart with noise, round and fuse.
+
+Messages are reinforced: at step t of T, a pair's score is gain / temperature + r · (t / T) · log of
+its probability (Braunstein and Zecchina, 2006). A negative r keeps rivals in, and a positive one
+makes a run decide.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from sgm_jax.geometry.arrays import take
 from sgm_jax.graphs.padded import TINY
 from sgm_jax.matching.association import Association, Budget, Kept, associate, narrow
 from sgm_jax.matching.belief_propagation import (
@@ -17,8 +23,9 @@ from sgm_jax.matching.belief_propagation import (
     pass_messages,
     wire,
 )
-from sgm_jax.matching.candidates import promise
-from sgm_jax.matching.indexing import take
+from sgm_jax.matching.candidates import candidate_scores
+from sgm_jax.matching.metric import Effort
+from sgm_jax.matching.numerics import single_precision, uniform_noise
 from sgm_jax.matching.problem import Problem
 from sgm_jax.matching.rounding import Solution, empty_solution, fill, fuse_all, round_odds
 
@@ -27,7 +34,6 @@ _HIGHEST_NULL_COST = 0.8
 
 MOST_AT_ONCE = 384  # nodes; larger graphs are matched in tiles
 
-Effort = Literal["fast", "default", "best"]
 Solve = Callable[[Problem, PRNGKeyArray, Any], Int[Array, "n"]]
 
 
@@ -39,15 +45,18 @@ class Breadth(NamedTuple):
 
 
 class Schedule(NamedTuple):
-    """How long and how hot the messages run. All may be traced. Temperatures are in units."""
+    """How long and how hot the messages run. All may be traced. Temperatures are in units.
+
+    The values here and in `default_method` were tuned on retinas, microglia and arteries.
+    """
 
     wide_steps: int = 13
     narrow_steps: int = 20
     restarts: int = 1  # of `RUNS` runs each
     wide_temperature: float = 0.18
     narrow_temperature: float = 0.15
-    doubt: float = 0.12  # how much of its log-probability is taken from a pair, to keep rivals in
-    resolve: float = 0.7  # how much is added to it, to make a run decide
+    wide_reinforcement: float = -0.12  # r
+    narrow_reinforcement: float = 0.7
     noise: float = 0.2  # the most that is added to or taken from a pair's gain
     attempts: int = 1  # at all of the above
     wide_noise: float = 0.7  # from the second attempt on, so that each keeps other pairs
@@ -60,45 +69,35 @@ def solve(
     breadth: Breadth = Breadth(),  # noqa: B008
 ) -> Int[Array, "n"]:
     """A match of nearly the highest gain: the target's node, or -1, for each of the source's."""
-    problem = jax.lax.stop_gradient(problem)
-    wide = associate(problem, promise(problem), breadth.wide)
+    problem = jax.lax.stop_gradient(single_precision(problem))
+    schedule = Schedule._make(
+        x if isinstance(x, int | float) else single_precision(x) for x in schedule
+    )
+    wide = associate(problem, candidate_scores(problem), breadth.wide)
+
+    def noisy_gains(graph: Association, draw: int, noise: float, runs: int) -> Array:
+        draws = uniform_noise(key, draw, (len(graph.pair_gains), runs))
+        return graph.pair_gains[:, None] - surplus(problem) + noise * problem.unit * draws
 
     def attempt(index: int, best: Solution) -> Solution:
-        ranking_key, deciding_key = jax.random.split(jax.random.fold_in(key, index))
-        temperature = schedule.wide_temperature * problem.unit
-        start = first_messages(wide, link_weights(wide, temperature))
-        gains = _noisy_gains(problem, wide, ranking_key, schedule.wide_noise * (index > 0), 1)
-        ranked = anneal(
-            problem, wide, start, gains, temperature, -schedule.doubt, schedule.wide_steps
-        )
+        temperature, first_draw = schedule.wide_temperature * problem.unit, index << 16
+        start = first_messages(wide, link_weights(wide, temperature)[:, None])
+        gains = noisy_gains(wide, first_draw, schedule.wide_noise * (index > 0), 1)
+        ranking = temperature, schedule.wide_reinforcement, schedule.wide_steps
+        ranked = anneal(problem, wide, start, gains, *ranking)
         few, kept = narrow(problem, wide, jnp.log(ranked.odds[:, 0] + 1e-30), breadth.narrow)
-        return _decide(problem, few, carry_over(ranked, kept), best, deciding_key, schedule)
+        temperature, start = schedule.narrow_temperature * problem.unit, carry_over(ranked, kept)
+        deciding = temperature, schedule.narrow_reinforcement, schedule.narrow_steps
+
+        def restart(count: int, best: Solution) -> Solution:
+            gains = noisy_gains(few, first_draw + count + 1, schedule.noise, RUNS)
+            odds = anneal(problem, few, start, gains, *deciding).odds
+            return fuse_all(problem, best, round_odds(problem, few, odds))
+
+        return jax.lax.fori_loop(0, schedule.restarts, restart, best)
 
     best = jax.lax.fori_loop(0, schedule.attempts, attempt, empty_solution(problem))
     return fill(problem, best.match)
-
-
-def _decide(
-    problem: Problem,
-    association: Association,
-    start: Messages,
-    best: Solution,
-    key: PRNGKeyArray,
-    schedule: Schedule,
-) -> Solution:
-    """`best`, fused with the results of noisy runs from one start."""
-    temperature = schedule.narrow_temperature * problem.unit
-
-    def restart(index: int, best: Solution) -> Solution:
-        gains = _noisy_gains(
-            problem, association, jax.random.fold_in(key, index), schedule.noise, RUNS
-        )
-        odds = anneal(
-            problem, association, start, gains, temperature, schedule.resolve, schedule.narrow_steps
-        ).odds
-        return fuse_all(problem, best, round_odds(problem, association, odds))
-
-    return jax.lax.fori_loop(0, schedule.restarts, restart, best)
 
 
 def anneal(
@@ -107,16 +106,20 @@ def anneal(
     start: Messages,
     gains: Float[Array, "pairs runs"],
     temperature: Float[Array, ""],
-    feedback: float,
+    reinforcement: float,
     steps: int,
 ) -> Messages:
-    """Pass messages, feeding back a share of each log-probability that rises to `feedback`."""
-    wiring, weights = wire(problem, association), link_weights(association, temperature)
+    """Pass messages, feeding back a share of each log-probability that rises to r."""
+    wiring, weights = (
+        wire(association, problem.sizes),
+        link_weights(association, temperature)[:, None],
+    )
     scores = gains / temperature
 
     def step(index: int, messages: Messages) -> Messages:
         belief = jnp.log(messages.odds / (1 + messages.odds) + 1e-6)
-        return pass_messages(wiring, messages, scores + feedback * index / steps * belief, weights)
+        share = jnp.asarray(reinforcement * index / steps, belief.dtype)
+        return pass_messages(wiring, messages, scores + share * belief, weights)
 
     return jax.lax.fori_loop(0, steps, step, start)
 
@@ -130,13 +133,6 @@ def carry_over(messages: Messages, kept: Kept) -> Messages:
     on_links = (spread(values[:, kept.links]) for values in messages[:2])
     on_pairs = (spread(take(values, kept.pairs)) for values in messages[2:])
     return Messages(*on_links, *on_pairs)
-
-
-def _noisy_gains(
-    problem: Problem, association: Association, key: PRNGKeyArray, noise: float, runs: int
-) -> Float[Array, "pairs runs"]:
-    draws = jax.random.uniform(key, (len(association.pair_gains), runs), minval=-1)
-    return association.pair_gains[:, None] - surplus(problem) + noise * problem.unit * draws
 
 
 def surplus(problem: Problem) -> Float[Array, ""]:
@@ -158,7 +154,9 @@ class Method(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Solver:
+class Solver:
+    """`solve` at one breadth, as a `Method` takes it."""
+
     breadth: Breadth
 
     def __call__(self, problem: Problem, key: PRNGKeyArray, schedule: Schedule) -> Int[Array, "n"]:
@@ -166,7 +164,9 @@ class _Solver:
 
 
 _NARROW = Breadth(wide=Budget(pairs=20, links=31), narrow=Budget(pairs=4, links=5))
-_PATIENT = Schedule(wide_steps=20, narrow_steps=26, wide_temperature=0.2, resolve=0.6, noise=0.25)
+_PATIENT = Schedule(
+    wide_steps=20, narrow_steps=26, wide_temperature=0.2, narrow_reinforcement=0.6, noise=0.25
+)
 _BROAD = Breadth(wide=Budget(pairs=64, links=160), narrow=Budget(pairs=10, links=20))
 
 
@@ -177,12 +177,12 @@ def default_method(effort: Effort, size: int) -> Method:
     """
     if size <= TINY:
         schedule = Schedule(restarts=1 if effort == "fast" else 4)
-        return Method(_Solver(_BROAD), schedule, exact=True)
+        return Method(Solver(_BROAD), schedule, exact=True)
     if effort == "best":
         attempts = 4096 // max(size, 64) if size <= MOST_AT_ONCE else 2
         schedule = Schedule(wide_steps=40, narrow_steps=30, noise=0.3, attempts=attempts)
-        return Method(_Solver(_BROAD), schedule, exact=True)
-    solver = _Solver(_NARROW if size <= 128 else Breadth())
+        return Method(Solver(_BROAD), schedule, exact=True)
+    solver = Solver(_NARROW if size <= 128 else Breadth())
     if effort == "fast":
         return Method(solver, Schedule(wide_steps=6, narrow_steps=8), sweeps=2)
     if size > MOST_AT_ONCE:  # sweeps take the place of restarts

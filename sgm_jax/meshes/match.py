@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from sgm_jax.errors import InputError
+from sgm_jax.geometry.sampling import nearest_points
 from sgm_jax.meshes.fit import maps
 from sgm_jax.meshes.fit.search import Candidate, Pins, best_candidate, judged
 from sgm_jax.meshes.mesh import Mesh, checked
 from sgm_jax.meshes.model.features import Seen, load_model, seen_by
 from sgm_jax.meshes.model.paper import PaperNetwork, mesh_graph
 from sgm_jax.meshes.preprocess.shape import SAMPLINGS, Shape, shape_of
-from sgm_jax.meshes.preprocess.surface import nearest_points
 from sgm_jax.meshes.preprocess.triangles import SurfacePoints
 from sgm_jax.meshes.transfer import Landmarks, MeshMatch, Points, as_landmarks, locate, paired
 
@@ -94,7 +94,7 @@ def _pins(source: Shape, target: Shape, hints: Hints | None) -> Pins:
     def pins(shape: Shape, landmarks: Landmarks, what: str) -> np.ndarray:
         mesh = shape.cover.original
         points = mesh.interpolate(mesh.vertices, *locate(shape.cover, landmarks, what))
-        return nearest_points(shape.frame.inward(points), shape.surface.points)
+        return nearest_points(shape.frame.undo(points), shape.surface.points)
 
     return pins(source, own, "the scan"), pins(target, other, "the reference")
 
@@ -104,8 +104,8 @@ def _regressed(source: Seen, target: Seen) -> tuple[Candidate, SurfacePoints]:
     own, other = source.shape, target.shape.cover.original
     found = source.model.call("__call__", mesh_graph(own.cover.original), mesh_graph(other))
     located = SurfacePoints(found.faces_of(other), np.asarray(found.weights, dtype=float))
-    images = target.shape.frame.inward(other.interpolate(other.vertices, *located))
-    vertices = nearest_points(own.surface.points, own.frame.inward(own.cover.original.vertices))
+    images = target.shape.frame.undo(other.interpolate(other.vertices, *located))
+    vertices = nearest_points(own.surface.points, own.frame.undo(own.cover.original.vertices))
     return judged(own, maps.motion_through(own, images[vertices]), "paper"), located
 
 
@@ -118,7 +118,7 @@ def _result(
         confidence=best.confidence[source.points_of_vertices],
         covered=maps.covered_by(source, target, best.mapped)[target.points_of_vertices],
         quality=best.quality,
-        scale=float(best.mapped.scale * target.frame.unit / source.frame.unit),
+        scale=float(best.mapped.scale * target.frame.scale / source.frame.scale),
         start=best.start,
         mirrored=mirror,
         covers=(source.cover, target.cover),

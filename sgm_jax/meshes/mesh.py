@@ -6,15 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int, UInt8
 from scipy.sparse import csr_array
-from scipy.sparse.csgraph import connected_components, dijkstra
 
 from sgm_jax.errors import InputError
+from sgm_jax.geometry.components import Edges, adjacency
+from sgm_jax.geometry.vectors import directions, norms
 from sgm_jax.limits import LARGEST_COORDINATE, require_at_most
 
 MOST_VERTICES = 3_000_000
 MOST_FACES = 6_000_000
-
-Edges = Int[np.ndarray, "e 2"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +34,7 @@ class Mesh:
 
     @property
     def area(self) -> float:
-        return float(lengths(self.area_vectors()).sum())
+        return float(norms(self.area_vectors()).sum())
 
     def area_vectors(self) -> Float[np.ndarray, "f 3"]:
         """Each triangle's normal, as long as the triangle's area."""
@@ -43,10 +42,10 @@ class Mesh:
         return np.cross(second - first, third - first) / 2
 
     def vertex_normals(self) -> Float[np.ndarray, "n 3"]:
-        return normalised(self.to_vertices(self.area_vectors()))
+        return directions(self.to_vertices(self.area_vectors()))
 
     def vertex_areas(self) -> Float[np.ndarray, "n"]:
-        return self.to_vertices(lengths(self.area_vectors()))
+        return self.to_vertices(norms(self.area_vectors()))
 
     def to_vertices(self, values: Float[np.ndarray, "f ..."]) -> Float[np.ndarray, "n ..."]:
         """Share each triangle's value equally among its corners."""
@@ -90,15 +89,6 @@ def checked(mesh: Mesh) -> Mesh:
     return Mesh(vertices, faces)  # from another library, such as trimesh
 
 
-def lengths(vectors: Float[np.ndarray, "... k"]) -> Float[np.ndarray, "..."]:
-    return np.sqrt(np.einsum("...k,...k->...", vectors, vectors))
-
-
-def normalised(vectors: Float[np.ndarray, "... k"]) -> Float[np.ndarray, "... k"]:
-    """Unit vectors. A zero vector stays zero."""
-    return vectors / np.maximum(lengths(vectors), 1e-30)[..., None]
-
-
 def distinct_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """As `np.unique` along axis 0 with index and inverse, but several times faster."""
     order = np.lexsort(rows.T[::-1])
@@ -110,43 +100,13 @@ def distinct_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]
     return ordered[new], order[new], inverse
 
 
-def edge_keys(edges: Edges) -> Int[np.ndarray, "e"]:
-    """One number for each edge, the same in both directions."""
-    first, second = edges.astype(np.int64, copy=False).T
-    return np.minimum(first, second) << 32 | np.maximum(first, second)
-
-
-def distinct_edges(edges: Edges) -> tuple[Edges, Int[np.ndarray, "e"]]:
-    """Each edge once, sorted and without loops, and how often it was listed."""
-    keys, counts = np.unique(edge_keys(edges[edges[:, 0] != edges[:, 1]]), return_counts=True)
-    return np.stack([keys >> 32, keys & 0xFFFFFFFF], axis=1), counts
-
-
 def edge_lengths(points: Float[np.ndarray, "n 3"], edges: Edges) -> Float[np.ndarray, "e"]:
-    return lengths(points.take(edges[:, 0], axis=0) - points.take(edges[:, 1], axis=0))
-
-
-def pieces(edges: Edges, count: int) -> Int[np.ndarray, "n"]:
-    """The connected piece of each of `count` points."""
-    graph = csr_array((np.ones(len(edges)), tuple(edges.T)), (count, count))
-    return connected_components(graph, directed=False)[1]
+    return norms(points.take(edges[:, 0], axis=0) - points.take(edges[:, 1], axis=0))
 
 
 def length_graph(points: Float[np.ndarray, "n 3"], edges: Edges) -> csr_array:
     """Distinct edges as a sparse matrix of their lengths, each in one direction."""
-    return csr_array((edge_lengths(points, edges), tuple(edges.T)), (len(points), len(points)))
-
-
-def nearest_seed(
-    graph: csr_array, seeds: Int[np.ndarray, "s"]
-) -> tuple[Float[np.ndarray, "n"], Int[np.ndarray, "n"]]:
-    """The path length to the nearest seed, and its place in `seeds`: inf and -1 with no path."""
-    distances, _, sources = dijkstra(
-        graph, directed=False, indices=seeds, min_only=True, return_predecessors=True
-    )
-    places = np.full(len(distances) + 1, -1)
-    places[seeds] = np.arange(len(seeds))
-    return distances, places[np.maximum(sources, -1)]
+    return adjacency(len(points), edges, edge_lengths(points, edges))
 
 
 class MeshPair(NamedTuple):

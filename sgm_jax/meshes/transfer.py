@@ -10,7 +10,8 @@ from jaxtyping import Bool, Float, Int
 from scipy.spatial import KDTree
 
 from sgm_jax.errors import InputError
-from sgm_jax.meshes.mesh import Mesh, lengths
+from sgm_jax.geometry.vectors import norms
+from sgm_jax.meshes.mesh import Mesh
 from sgm_jax.meshes.preprocess.triangles import Cover, SurfacePoints, project
 
 Points = Float[np.ndarray, "k 3"]
@@ -82,8 +83,8 @@ def locate(cover: Cover, landmarks: Landmarks, what: str) -> SurfacePoints:
     mesh = cover.original
     points = landmarks.on(mesh).points
     located = project(cover, points)
-    gaps = lengths(mesh.interpolate(mesh.vertices, *located) - points)
-    size = 2 * lengths(cover.fine.vertices - cover.fine.vertices.mean(axis=0)).max()
+    gaps = norms(mesh.interpolate(mesh.vertices, *located) - points)
+    size = 2 * norms(cover.fine.vertices - cover.fine.vertices.mean(axis=0)).max()
     if (far := gaps > FARTHEST * size).any():
         raise InputError(
             f"{far.sum()} of {len(far)} landmarks are far from the surface of {what}: "

@@ -7,7 +7,8 @@ from pathlib import Path
 import jax
 
 from sgm_jax.errors import InputError
-from sgm_jax.matching.solver import Effort, Method
+from sgm_jax.matching.metric import Effort
+from sgm_jax.matching.solver import Method
 from sgm_jax.networks.matcher import Matcher, Solve
 from sgm_jax.runtime.weights import Weights, load_weights, weights_file
 

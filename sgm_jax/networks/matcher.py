@@ -7,12 +7,13 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
-from sgm_jax.graphs.padded import PaddedGraph
-from sgm_jax.matching.indexing import take, totals
-from sgm_jax.matching.problem import Problem, arcs
+from sgm_jax.geometry.arrays import segment_sum, take
+from sgm_jax.graphs.padded import PaddedGraph, arcs
+from sgm_jax.matching.numerics import single_precision
+from sgm_jax.matching.problem import Problem
 
 
-class Lesson(NamedTuple):
+class Targets(NamedTuple):
     """What a loss may know beyond the problem that the network is shown."""
 
     edge_gains: Float[Array, "m m2"]  # exact, where the problem's may be estimates
@@ -26,9 +27,9 @@ class Matcher(nn.Module):
     exact: ClassVar[bool] = False  # whether it is shown exact edge gains
     sees_coordinates: ClassVar[bool] = False  # if so, its weights fit only 2D or only 3D
     learning_rate: ClassVar[float] = 3e-3
-    draws: ClassVar[dict[str, int]] = {"fast": 1, "default": 1, "best": 1}  # for each effort
+    draws: ClassVar[dict[str, int]] = {"fast": 1, "default": 1, "best": 30}  # for each effort
 
-    def loss(self, problem: Problem, lesson: Lesson, key: PRNGKeyArray) -> Float[Array, ""]:
+    def loss(self, problem: Problem, targets: Targets, key: PRNGKeyArray) -> Float[Array, ""]:
         raise NotImplementedError
 
     def match(self, problem: Problem, key: PRNGKeyArray, draws: int) -> Int[Array, "n"]:
@@ -46,7 +47,9 @@ class Solve:
         self, problem: Problem, key: PRNGKeyArray, parameters: tuple[PyTree, int]
     ) -> Int[Array, "n"]:
         weights, draws = parameters
-        match: Any = self.network.apply({"params": weights}, problem, key, draws, method="match")
+        match: Any = self.network.apply(
+            {"params": weights}, single_precision(problem), key, draws, method="match"
+        )
         return match
 
 
@@ -63,7 +66,7 @@ class TwoLayers(nn.Module):
 def arc_sums(graph: PaddedGraph, values: Float[Array, "2m *rest"]) -> Float[Array, "n *rest"]:
     """For each node, the sum of the values on the real arcs that leave it."""
     real = jnp.expand_dims(jnp.tile(graph.edge_mask, 2), range(1, values.ndim))
-    return totals(real * values, arcs(graph)[0], len(graph.nodes))
+    return segment_sum(real * values, arcs(graph)[0], len(graph.nodes))
 
 
 def neighbour_sums(graph: PaddedGraph, values: Float[Array, "n *rest"]) -> Float[Array, "n *rest"]:

@@ -1,140 +1,164 @@
 """What a match must respect: somas, branch types, and the user's corrections."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Bool, Float, Int
 
 from sgm_jax.errors import InputError
-from sgm_jax.graphs.canonical import Specimen
-from sgm_jax.graphs.padded import Capacity, padded
+from sgm_jax.geometry.arrays import AnyArray, inverse_of, namespace, padded, segment_sum, take
+from sgm_jax.graphs.canonical import Canonical
+from sgm_jax.graphs.padded import Capacity, PaddedGraph, bucket
 from sgm_jax.graphs.shape_graph import ShapeGraph
 from sgm_jax.graphs.tracing import COLOURS, SOMA, UNDEFINED
-from sgm_jax.matching.problem import FORBIDDEN, Steering
+from sgm_jax.matching.distance import match_edges
+from sgm_jax.matching.problem import FORBIDDEN, Problem
+from sgm_jax.registration.options import Corrections, Name
 
-Name = str | int
 _ANY = -1  # the kind with every bit set
 _PIN_BONUS = 2.0  # enough that the solver counts on a pinned pair, however far apart it lies
 
-
-class Corrections(NamedTuple):
-    """Pairs of nodes by the user's own names. Pinning a node to None leaves it unmatched."""
-
-    pin: Iterable[tuple[Name | None, Name | None]] = ()
-    forbid: Iterable[tuple[Name, Name]] = ()
+Kinds = tuple[Int[AnyArray, " source"], Int[AnyArray, " target"]]
 
 
-class Kinds(NamedTuple):
-    """Bit sets. Two nodes or two edges may match only if they share a bit."""
+class Constraints(NamedTuple):
+    """Kinds are bit sets: two nodes or two edges may match only if they share a bit.
 
-    nodes: Int[np.ndarray, "n"]
-    edges: Int[np.ndarray, "m"]
+    A pinned node has no bit, so that it is no one else's partner. Padding has none either.
+    """
 
+    partners: Int[AnyArray, " n"]  # the target's node that is pinned or else favoured, or -1
+    bonus: Float[AnyArray, " n"]  # what that pair gains beyond K_p
+    node_kinds: Kinds
+    edge_kinds: Kinds | None = None
+    forbidden: Int[AnyArray, "pairs 2"] | None = None
 
-class Rules(NamedTuple):
-    """Rows of `pinned` and `forbidden` are a node of the source and a node of the target."""
+    @property
+    def pinned(self) -> Bool[AnyArray, " n"]:
+        return (self.node_kinds[0] == 0) & (self.partners >= 0)
 
-    pinned: Int[np.ndarray, "pins 2"]
-    forbidden: Int[np.ndarray, "bans 2"]
-    source: Kinds
-    target: Kinds
+    def permit(self, own: Int[AnyArray, "..."], other: Int[AnyArray, "..."]) -> AnyArray:
+        """Whether these nodes of the source and of the target may be partners."""
+        alike = take(self.node_kinds[0], own) & take(self.node_kinds[1], other) != 0
+        pins = take(self.pinned, own) & (take(self.partners, own) == other)
+        return pins | alike & ~self.forbid(own, other)
 
-    def swapped(self) -> "Rules":
-        return Rules(self.pinned[:, ::-1], self.forbidden[:, ::-1], self.target, self.source)
+    def forbid(self, own: Int[AnyArray, "..."], other: Int[AnyArray, "..."]) -> AnyArray:
+        """Whether the user has ruled these pairs out."""
+        if self.forbidden is None:
+            return np.False_
+        size = len(self.node_kinds[1])
+        keys = self.forbidden[:, 0] * size + self.forbidden[:, 1]
+        return namespace(own, other, keys).isin(own * size + other, keys)
 
-    def within(self, nodes: list[np.ndarray], edges: list[np.ndarray]) -> "Rules":
-        """The rules for these nodes and edges of the source and the target, in this order."""
-        places, kinds = [], []
-        for side, whole in enumerate((self.source, self.target)):
-            places.append(np.full(len(whole.nodes), -1))
-            places[side][nodes[side]] = np.arange(len(nodes[side]))
-            kinds.append(Kinds(whole.nodes[nodes[side]], whole.edges[edges[side]]))
-
-        def inside(pairs: np.ndarray) -> np.ndarray:
-            pairs = np.column_stack([places[0][pairs[:, 0]], places[1][pairs[:, 1]]])
-            return pairs[pairs.min(axis=1) >= 0]
-
-        return Rules(inside(self.pinned), inside(self.forbidden), *kinds)
-
-    def steering(self, capacity: Capacity) -> Steering:
-        """The rules as padded arrays for a solver."""
-        bonus = np.zeros((capacity.nodes, capacity.nodes), np.float32)
-        own, other = self.source.nodes, self.target.nodes
-        bonus[np.flatnonzero(own == 0)] = bonus[:, np.flatnonzero(other == 0)] = FORBIDDEN
-        if own.max() > 0 and other.max() > 0:
-            bonus[np.nonzero(own[:, None] & other == 0)] = FORBIDDEN
-        bonus[tuple(self.forbidden.T)] = FORBIDDEN
-        bonus[tuple(self.pinned.T)] = _PIN_BONUS
-        kinds = (padded(side.edges, capacity.edges, np.int32) for side in self[2:])
-        return Steering._make([bonus, *kinds])
+    def steer(self, problem: Problem) -> Problem:
+        """The problem in which a solver keeps to the constraints of its own accord."""
+        own, other = (jnp.arange(size) for size in problem.node_gains.shape)
+        bonus = jnp.where(self.partners[:, None] == other, self.bonus[:, None], 0)
+        nodes = problem.node_gains + jnp.where(self.permit(own[:, None], other), bonus, FORBIDDEN)
+        alike = (
+            True
+            if self.edge_kinds is None
+            else self.edge_kinds[0][:, None] & self.edge_kinds[1] != 0
+        )
+        return problem._replace(node_gains=nodes, edge_gains=problem.edge_gains * alike)
 
     def enforce(
-        self, source: ShapeGraph, target: ShapeGraph, match: Int[np.ndarray, "n"]
-    ) -> Int[np.ndarray, "n"]:
-        """The match with every pin set, and without the pairs that break a rule."""
-        match = np.where(self.source.nodes & self.target.nodes[match] != 0, match, -1)
-        nodes, partners = self.forbidden.T
-        match[nodes[match[nodes] == partners]] = -1
-        match[self.pinned[:, 0]] = self.pinned[:, 1]
-        if (self.source.edges != _ANY).any():
-            images = edge_images(source, target, match)
-            unlike = self.source.edges[images >= 0] & self.target.edges[images[images >= 0]] == 0
-            starts, ends = source.edges[images >= 0][unlike].T
-            match[np.where(np.isin(ends, self.pinned[:, 0]), starts, ends)] = -1
-            match[self.pinned[:, 0]] = self.pinned[:, 1]
-        return match
+        self, source: PaddedGraph | ShapeGraph, target: PaddedGraph | ShapeGraph, match: AnyArray
+    ) -> Int[AnyArray, " n"]:
+        """The match with every pin set, and without the pairs that break a constraint."""
+        xp, pinned = namespace(match), self.pinned
+        match = xp.where(self.permit(xp.arange(len(match)), xp.maximum(match, 0)), match, -1)
+        match = xp.where(pinned, self.partners, match)
+        if self.edge_kinds is None:
+            return match
+        images, starts, ends = match_edges(source, target, match), *source.edges.T
+        unlike = (images >= 0) & (
+            self.edge_kinds[0] & xp.append(self.edge_kinds[1], 0)[images] == 0
+        )
+        blamed = segment_sum(1 * unlike, xp.where(take(pinned, ends), starts, ends), len(match))
+        return xp.where((blamed > 0) & ~pinned, -1, match)
+
+    def within(self, nodes: Sequence[np.ndarray], edges: Sequence[np.ndarray]) -> "Constraints":
+        """The constraints on only these nodes and edges of the source and the target."""
+        own, other = (
+            np.append(inverse_of(kept, len(kinds)), -1)
+            for kept, kinds in zip(nodes, self.node_kinds, strict=True)
+        )
+        forbidden = self.forbidden
+        if forbidden is not None:
+            forbidden = np.column_stack([own[forbidden[:, 0]], other[forbidden[:, 1]]])
+            forbidden = forbidden[forbidden.min(axis=1) >= 0]
+        return Constraints(
+            other[self.partners[nodes[0]]],
+            self.bonus[nodes[0]],
+            (self.node_kinds[0][nodes[0]], self.node_kinds[1][nodes[1]]),
+            self.edge_kinds and (self.edge_kinds[0][edges[0]], self.edge_kinds[1][edges[1]]),
+            forbidden,
+        )
+
+    def padded(self, capacity: Capacity) -> "Constraints":
+        def both(kinds: Kinds, size: int) -> Kinds:
+            return padded(kinds[0], size, np.int32), padded(kinds[1], size, np.int32)
+
+        bans = self.forbidden
+        return Constraints(
+            padded(self.partners, capacity.nodes, np.int32, -1),
+            padded(self.bonus, capacity.nodes, np.float32),
+            both(self.node_kinds, capacity.nodes),
+            self.edge_kinds and both(self.edge_kinds, capacity.edges),
+            None if bans is None else padded(bans, bucket(len(bans)), np.int32, -1),
+        )
 
 
-def rules_for(
-    graphs: list[ShapeGraph],
-    specimens: list[Specimen],
-    *,
-    separate_types: bool = False,
-    fixed: Corrections | None = None,
-) -> Rules:
-    """The rules for two graphs, in the numbering of the specimens that were made from them."""
-    kinds = kinds_of(graphs, separate_types)
-    fixed = fixed or Corrections()
-    pinned, forbidden = (_resolve(graphs, pairs) for pairs in fixed)
-    _require_consistent(graphs, pinned, forbidden)
-    somas = [graph.soma for graph in graphs]
-    if None not in somas and not (pinned == somas).any() and not (forbidden == somas).all(1).any():
-        pinned = np.vstack([pinned, np.array([somas], int)])
-    for side, nodes in enumerate(pinned.T):
-        kinds[side].nodes[nodes[nodes >= 0]] = 0  # a pinned node is no one else's partner
-    rules = Rules(pinned[pinned.min(axis=1) >= 0], forbidden, *kinds)
-    return rules.within([s.node_order for s in specimens], [s.edge_order for s in specimens])
+def constraints_for(
+    forms: Sequence[Canonical], swapped: bool, separate_types: bool, fixed: Corrections | None
+) -> Constraints:
+    """The constraints from the first graph to the second, or back if they are `swapped`."""
+    graphs, order = [form.given for form in forms], -1 if swapped else 1
+    source, target = forms[::order]
+    pins, bans, somas = [], [], [source.graph.soma, target.graph.soma]
+    if fixed:
+        resolved = [_resolve(graphs, pairs) for pairs in fixed]
+        _require_consistent(graphs, *resolved)
+        own, other = (np.append(form.node_places, -1) for form in forms)
+        pins, bans = (
+            np.c_[own[a], other[b]][:, ::order].tolist() for a, b in (r.T for r in resolved)
+        )
+    if None not in somas and somas not in bans and all(np.not_equal(p, somas).all() for p in pins):
+        pins.append(somas)
+
+    nodes, edges = [np.full(len(form.node_order), _ANY) for form in (source, target)], None
+    if separate_types:
+        own, other = edge_kinds([source.given, target.given])
+        edges = own[source.edge_order], other[target.edge_order]
+        for kinds, graph, of_edges in zip(nodes, (source.graph, target.graph), edges, strict=True):
+            kinds[graph.degrees > 0] = 0
+            np.bitwise_or.at(kinds, graph.edges, of_edges[:, None])
+    partners, bonus = np.full(len(nodes[0]), -1), np.zeros(len(nodes[0]))
+    for node, partner in pins:
+        if node >= 0:
+            nodes[0][node], partners[node], bonus[node] = 0, partner, _PIN_BONUS
+        if partner >= 0:
+            nodes[1][partner] = 0
+    return Constraints(
+        partners, bonus, (nodes[0], nodes[1]), edges, np.array(bans) if bans else None
+    )
 
 
-def edge_images(
-    source: ShapeGraph, target: ShapeGraph, match: Int[np.ndarray, "n"]
-) -> Int[np.ndarray, "m"]:
-    """For each edge of the source, the target's edge between the partners of its ends, or -1."""
-    weights = np.array([len(target.nodes), 1])
-    known = np.append(np.sort(target.edges, axis=1) @ weights, weights[0] ** 2)
-    wanted = np.sort(match[source.edges], axis=1) @ weights
-    order = np.argsort(known)
-    found = order[np.searchsorted(known, wanted, sorter=order)]
-    return np.where(known[found] == wanted, found, -1)
-
-
-def kinds_of(graphs: list[ShapeGraph], separate: bool) -> list[Kinds]:
+def edge_kinds(graphs: Sequence[ShapeGraph]) -> Kinds:
     """A bit for each type. Untyped branches and green crossings go with every type."""
-    if not separate:
-        return [Kinds(np.full(len(g.nodes), _ANY), np.full(len(g.edges), _ANY)) for g in graphs]
     neutral = [UNDEFINED, SOMA, COLOURS["green"]]
     codes = np.setdiff1d(np.concatenate([graph.types for graph in graphs]), neutral)
     if len(codes) > 31:
         raise InputError(f"Up to 31 branch types can be kept apart, and there are {len(codes)}.")
-    kinds = []
-    for graph in graphs:
-        bits = 1 << np.searchsorted(codes, graph.types)
-        edges = np.where(np.isin(graph.types, neutral), _ANY, bits)
-        nodes = np.where(graph.degrees == 0, _ANY, 0)
-        np.bitwise_or.at(nodes, graph.edges, edges[:, None])
-        kinds.append(Kinds(nodes, edges))
-    return kinds
+    own, other = (
+        np.where(np.isin(graph.types, neutral), _ANY, 1 << np.searchsorted(codes, graph.types))
+        for graph in graphs
+    )
+    return own, other
 
 
 def _resolve(

@@ -1,18 +1,25 @@
-"""`geodesic`: the path along which one shape graph turns into another."""
+"""`geodesic`: the path along which one shape graph turns into another.
+
+At time t a matched node lies at (1 − t) u + t u′, and a matched curve has the SRVF (1 − t) q + t q′,
+with q′ warped onto q. A twig without a partner has q′ = 0. See Srivastava and Klassen, Functional
+and Shape Data Analysis (2016).
+"""
 
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Array, Float, Int, Shaped
-from scipy.spatial import KDTree
 
 from sgm_jax.curves.alignment import best_warps, curve_between
 from sgm_jax.curves.srvf import srvf
 from sgm_jax.errors import InputError
+from sgm_jax.geometry.arrays import padded
 from sgm_jax.geometry.components import component_labels
+from sgm_jax.geometry.polylines import curve_lengths, points_along, shares_of
+from sgm_jax.geometry.sampling import nearest_points
 from sgm_jax.graphs.canonical import Frame, frame_of, in_common_space
-from sgm_jax.graphs.padded import bucket, padded
+from sgm_jax.graphs.padded import bucket
 from sgm_jax.graphs.shape_graph import ShapeGraph
 from sgm_jax.graphs.tracing import SOMA
 from sgm_jax.registration.register import register
@@ -40,19 +47,21 @@ class Scaffold(NamedTuple):
     bases: Int[np.ndarray, " n"]  # for a node of an unmatched twig its base, and else itself
 
 
-class _Track(NamedTuple):
-    """A walk as one polyline, with the share of its length at each point and at each node."""
+class _Line(NamedTuple):
+    """A walk as one polyline, with the share of its length at each of its nodes."""
 
     points: Float[np.ndarray, "count k"]
-    shares: Float[np.ndarray, " count"]
     stops: Float[np.ndarray, " nodes"]
     edges: Int[np.ndarray, " nodes-1"]
 
     def edge_at(self, shares: np.ndarray) -> np.ndarray:
         return self.edges[np.searchsorted(self.stops[1:-1], shares)]
 
-    def at(self, shares: np.ndarray) -> np.ndarray:
-        return np.stack([np.interp(shares, self.shares, axis) for axis in self.points.T], axis=-1)
+
+def _line(graph: ShapeGraph, walk: Walk) -> _Line:
+    edges = np.array(walk.edges)
+    stops = shares_of(curve_lengths(graph.curves[edges]) + 1e-12)
+    return _Line(walk.line(graph, graph.curves), stops, edges)
 
 
 def scaffold_of(
@@ -118,15 +127,16 @@ def _shared_edges(
 ) -> tuple[Int[np.ndarray, "m 2"], Float[np.ndarray, "2 m points k"], Int[np.ndarray, "2 m"]]:
     """Each chain, elastically aligned and cut at the nodes of both its walks."""
     _, points, dimensions = graphs[0].curves.shape
-    tracks = [(_track(graphs[0], own), _track(graphs[1], other)) for own, other in chains]
+    lines = [(_line(graphs[0], own), _line(graphs[1], other)) for own, other in chains]
     coarse = np.reshape(
-        [[t.at(_GRID) for t in two] for two in tracks], (-1, 2, len(_GRID), dimensions)
+        [[points_along(line.points, _GRID) for line in two] for two in lines],
+        (-1, 2, len(_GRID), dimensions),
     )
     coarse = padded(coarse, bucket(len(chains)), np.float32)
     warps = np.asarray(_best_warps(coarse[:, 0], coarse[:, 1])) / (len(_GRID) - 1)
     edges, curves = [np.zeros((0, 2), int)], [np.zeros((2, 0, points, dimensions))]
     sources = [np.zeros((2, 0), int)]
-    for chain, (own, other), warp in zip(chains, tracks, warps, strict=False):
+    for chain, (own, other), warp in zip(chains, lines, warps, strict=False):
         # Equal steps of the mean of both shares keep the detail of whichever curve is the longer.
         mean = (_GRID + warp) / 2
         stops = np.append(
@@ -137,19 +147,9 @@ def _shared_edges(
         shares = np.linspace(stops[order][:-1], stops[order][1:], points, axis=1)
         edges.append(np.column_stack([nodes[order][:-1], nodes[order][1:]]))
         sides = (own, np.interp(shares, mean, _GRID)), (other, np.interp(shares, mean, warp))
-        curves.append(np.stack([track.at(along) for track, along in sides]))
-        sources.append(np.stack([track.edge_at(along.mean(axis=1)) for track, along in sides]))
+        curves.append(np.stack([points_along(line.points, along) for line, along in sides]))
+        sources.append(np.stack([line.edge_at(along.mean(axis=1)) for line, along in sides]))
     return np.concatenate(edges), np.concatenate(curves, axis=1), np.concatenate(sources, axis=1)
-
-
-def _track(graph: ShapeGraph, walk: Walk) -> _Track:
-    steps = zip(walk.nodes, walk.edges, strict=False)
-    curves = [graph.curves[e, :: 1 if graph.edges[e, 0] == node else -1][1:] for node, e in steps]
-    points = np.concatenate([graph.nodes[[walk.nodes[0]]], *curves])
-    lengths = np.linalg.norm(np.diff(points, axis=0), axis=1) + 1e-12
-    travelled = np.cumulative_sum(lengths, include_initial=True)
-    shares = travelled / travelled[-1]
-    return _Track(points, shares, shares[:: graph.curves.shape[1] - 1], np.array(walk.edges))
 
 
 def _twig_bases(edges: Int[np.ndarray, "m 2"], placed: np.ndarray) -> Int[np.ndarray, " n"]:
@@ -173,7 +173,7 @@ def _with_loose_nodes(nodes: np.ndarray, placed: np.ndarray, bases: np.ndarray) 
         loose = np.isnan(nodes[1 - side, :, 0])
         nodes[1 - side, loose] = nodes[side, loose]
         if placed.any():
-            nearest = KDTree(nodes[side, placed]).query(nodes[side, loose])[1]
+            nearest = nearest_points(nodes[side, loose], nodes[side, placed])
             nodes[1 - side, loose] += (nodes[1 - side] - nodes[side])[placed][nearest]
         twigs = loose & (bases != np.arange(len(bases)))
         nodes[1 - side, twigs] = nodes[1 - side, bases[twigs]]
@@ -248,7 +248,7 @@ def geodesic(first: ShapeGraph, second: ShapeGraph, **options: Any) -> Geodesic:
     Unmatched twigs shrink into their bases or grow from them, and other unmatched edges fade.
     """
     found = register(first, second, **options)
-    first, second = in_common_space(first, second, None)
+    first, second = in_common_space([first, second])
     frame, back = frame_of(first), found.pose.inverse()
     laid = second.mapped(lambda points: frame.inward(back.apply(points)))
     scaffold = scaffold_of(first.mapped(frame.inward), laid, found.match, found.chains)

@@ -1,32 +1,32 @@
-"""`register`: which part of one shape graph is which part of another."""
+"""`register` and `register_many`: which part of one shape graph is which part of another."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sgm_jax.errors import InputError
-from sgm_jax.graphs.canonical import edge_norms, in_common_space
+from sgm_jax.geometry.arrays import inverse_of
+from sgm_jax.geometry.transforms import Pose
 from sgm_jax.graphs.shape_graph import ShapeGraph
-from sgm_jax.matching.distance import Distance
-from sgm_jax.matching.problem import Metric, checked_metric
-from sgm_jax.matching.solver import Effort
-from sgm_jax.registration.arrangement import Arrangement, arrange
-from sgm_jax.registration.constraints import Corrections
-from sgm_jax.registration.engine import Pair, fitted_pose, measure
-from sgm_jax.registration.methods import find_method
-from sgm_jax.registration.pose import Pose
-from sgm_jax.registration.result import Assessment, Registration, Similarity, inverse_match
-from sgm_jax.registration.rigid import Fit, fit_rigidly
-from sgm_jax.registration.tiles import match_pair
+from sgm_jax.matching.metric import Effort, Metric
+from sgm_jax.matching.solver import MOST_AT_ONCE
+from sgm_jax.registration.options import Align, Corrections, Options
+from sgm_jax.registration.pair import Pair, Preparations, pair_of
+from sgm_jax.registration.programs import fitted, registering
+from sgm_jax.registration.result import Assessment, Registration
+from sgm_jax.registration.rigid import Fit
+from sgm_jax.registration.tiles import register_in_tiles
+from sgm_jax.runtime.batches import Plan, run_plans, worth_compiling
+from sgm_jax.runtime.progress import progress_bar
 
 if TYPE_CHECKING:
     from sgm_jax.registration.deformable.correspondence import Correspondence
 
-Align = Literal["none", "rigid", "deformable"]
+Graphs = tuple[ShapeGraph, ShapeGraph]
 
 
 def register(
@@ -62,106 +62,128 @@ def register(
         separate_types: Keep branches of unlike types apart, such as arteries and veins.
         fixed: Pairs of nodes to pin or to forbid.
         unit: Divide both graphs by this length instead of their radii, so that size counts.
-        edge_weight: λ, the share of d_g that comes from the curves.
-        null_cost: ε, the cost of a node without a partner.
+        edge_weight: λ, the share of d_g that comes from the curves. Under "deformable" it also
+            weighs the evidence of the branches' shapes against that of the nodes' places.
+        null_cost: ε, the cost of a node without a partner. Under "deformable" it also shifts
+            the prior odds that a node has one.
         points: The points on each curve; by default as the graphs have them, which is 17.
         weights: A folder that training wrote, for a learned method.
     """
-    require_choice("align", align, get_args(Align))
-    require_choice("effort", effort, get_args(Effort))
-    if mirror and align == "none":
+    given = locals()
+    options = {name: given[name] for name in Options.__dataclass_fields__}
+    return register_many([(first, second)], fixed=fixed, progress=False, **options)[0]
+
+
+def register_many(
+    pairs: Iterable[Graphs],
+    *,
+    fixed: Corrections | Sequence[Corrections | None] | None = None,
+    progress: bool | None = None,
+    **options: Any,
+) -> list[Registration]:
+    """`register` of each pair of graphs, in batches, on every core and device of this host.
+
+    A graph that is in many pairs is prepared only once, if it is the same object each time.
+
+    Args:
+        pairs: Each is (first, second).
+        fixed: Corrections for all the pairs, or a list with those of each.
+        progress: Show a bar on standard error. By default, only a terminal or a notebook gets one.
+        options: The other keywords of `register`.
+    """
+    pairs, chosen = list(pairs), Options(**options)
+    chosen.check()
+    if chosen.mirror and chosen.align == "none":
         raise InputError("A mirrored pose needs an alignment, and align is 'none'.")
-    graphs = in_common_space(first, second, points)
-    fixed = fixed and Corrections._make(map(tuple, fixed))
-    terms: dict[str, Any] = {"separate_types": separate_types, "fixed": fixed}
-    arrangement = arrange(graphs, unit=unit, upright=align != "none", **terms)
-    source, metric = arrangement.source, checked_metric(edge_weight, null_cost)
-    pair = Pair(source.graph, arrangement.target.graph, arrangement.rules, metric)
-    compare = partial(_correspond, graphs, mirror=mirror, **terms)
+    if not all(
+        isinstance(pair, Sequence) and [*map(type, pair)] == [ShapeGraph] * 2 for pair in pairs
+    ):
+        raise InputError("Each pair must be two shape graphs, such as `load_graph` returns.")
+    each = [fixed] * len(pairs) if fixed is None or isinstance(fixed, Corrections) else list(fixed)
+    if len(each) != len(pairs):
+        raise InputError(f"There are {len(pairs)} pairs, but corrections for {len(each)}.")
+    kept = {id(one): one and Corrections._make(map(tuple, one)) for one in each}  # type: ignore
+    once, batched = Preparations(), worth_compiling(len(pairs))
+    jobs = zip(pairs, each, strict=True)
+    plans = (registration(pair, chosen, once, kept[id(one)], batched=batched) for pair, one in jobs)
+    with progress_bar("Pairs", len(pairs), show=progress) as advance:
+        return run_plans(plans, advance)
 
-    dimensions = len(source.axes)
-    solver = find_method(
-        method, weights=weights, effort=effort, size=pair.size, dimensions=dimensions
-    )
-    found = None
-    if align == "none":
-        as_they_lie = Pose._make([np.eye(dimensions), np.zeros(dimensions)])
-        match = match_pair(pair, solver)
-        fit = Fit(as_they_lie, match, measure(pair, match))
-    elif align == "rigid":
-        fit = fit_rigidly(pair, solver, effort, mirror=mirror)
+
+def registration(
+    graphs: Graphs,
+    options: Options,
+    once: Preparations,
+    fixed: Corrections | None = None,
+    *,
+    batched: bool,
+) -> Plan[Registration]:
+    """The plan that registers one pair. Unless `batched`, deformable rounds run on the host."""
+    pair = pair_of(graphs, options, fixed, once)
+    compare: Any = partial(_correspond, graphs, options, fixed)
+    if options.align == "deformable":
+        thorough = options.effort == "best" or options.method != "default" or options.weights
+        hints = [pair.outward_pose((yield from _least_distance(pair)).pose)] if thorough else []
+        compare = yield from compare(once, hints, batched)
+        match, near = pair.inward_match(compare.match), pair.inward_pose(compare.pose)
+        fit = yield from fitted(pair, match, near, refit=True)
+        fit = fit._replace(mirror_fits_better=compare.mirror_fits_better)
     else:
-        thorough = effort == "best" or method != "default"
-        fits = [fit_rigidly(pair, solver, effort, mirror=mirror)] if thorough else []
-        found = compare(hints=[_pose_as_given(fit.pose, arrangement) for fit in fits])
-        fit = _fit_to(found, pair, arrangement)
-    result = _as_given(fit, arrangement, found or compare)
-    if effort == "best":
-        from sgm_jax.registration.certificate import lower_bound  # SciPy's solvers import slowly
+        fit = yield from _least_distance(pair)
+    if options.effort != "best":
+        return _as_given(fit, pair, compare)
+    from sgm_jax.registration.certificate import lower_bound  # SciPy's solvers import slowly
 
-        return replace(result, lower_bound=lower_bound(pair.moved(fit.pose), result.empty_distance))
-    return result
+    return replace(_as_given(fit, pair, compare), lower_bound=(yield from lower_bound(pair, fit)))
 
 
-def require_choice(option: str, value: str, choices: tuple[str, ...]) -> None:
-    if value not in choices:
-        raise InputError(f"{option} is '{value}', but must be one of: {', '.join(choices)}.")
+def _least_distance(pair: Pair) -> Plan[Fit]:
+    if pair.size > MOST_AT_ONCE:
+        return register_in_tiles(pair)
+    capacity, source, target = pair.padded()
+    size = pair.size if pair.options.effort == "best" else capacity.nodes  # it sets the attempts
+    program = pair.once(registering, pair.options, size, capacity, source.nodes.shape[1])
+    clouds = None if pair.options.align == "none" else pair.clouds(capacity)
+    return program(source, target, pair.constraints.padded(capacity), clouds)
 
 
-def _reversed(fit: Fit, target: ShapeGraph) -> Fit:
-    """The fit with its match and its edges' distances as seen from the target."""
-    edge_match = inverse_match(np.asarray(fit.distance.edge_match), len(target.edges))
-    costs = edge_norms(target)
-    costs[edge_match >= 0] = fit.distance.edge_distances[edge_match[edge_match >= 0]]
-    return fit._replace(
-        match=inverse_match(fit.match, len(target.nodes)),
-        distance=Distance._make([*fit.distance[:4], edge_match, costs]),
-    )
-
-
-def _correspond(graphs: list[ShapeGraph], **options: Any) -> "Correspondence":
+def _correspond(
+    graphs: Graphs,
+    options: Options,
+    fixed: Corrections | None,
+    once: Preparations,
+    hints: list[Pose],
+    batched: bool,
+) -> "Plan[Correspondence]":
     from sgm_jax.registration.deformable.correspondence import correspond  # SciPy imports slowly
 
-    return correspond(graphs, **options)
+    return correspond(graphs, options, once, fixed=fixed, hints=hints, batched=batched)
 
 
-def _fit_to(found: "Correspondence", pair: Pair, arrangement: Arrangement) -> Fit:
-    """The match that was found with a warp, at the rigid pose where its d_g is least."""
-    match, near = arrangement.inward_match(found.match), arrangement.inward_pose(found.pose)
-    pose = fitted_pose(pair, match, Pose._make(np.float32(x) for x in (near.rotation, near.shift)))
-    return Fit(pose, match, measure(pair.moved(pose), match), found.mirror_fits_better)
+def _assess(found: "Correspondence | Callable", match: np.ndarray, pose: Pose) -> Assessment:
+    if callable(found):
+        (found,) = run_plans([found(Preparations(), [pose], worth_compiling(1))])
+    return found.assess(match, pose)  # type: ignore[union-attr]
 
 
-def _assess(
-    found: "Correspondence | Callable[..., Correspondence]", match: np.ndarray, pose: Similarity
-) -> Assessment:
-    return (found(hints=[pose]) if callable(found) else found).assess(match, pose)
-
-
-def _pose_as_given(pose: Pose, arrangement: Arrangement) -> Similarity:
-    rotation, shift = (np.asarray(part, float) for part in pose)
-    return arrangement.outward_pose(Similarity(rotation, 1, shift))
-
-
-def _as_given(
-    fit: Fit, arrangement: Arrangement, found: "Correspondence | Callable[..., Correspondence]"
-) -> Registration:
-    """A fit of two specimens, in the numbering and coordinates of the graphs they came from."""
-    first, second, _, swapped = arrangement
-    pose = _pose_as_given(fit.pose, arrangement)
-    fit = _reversed(fit, first.graph) if swapped else fit
-    nodes, edges = np.argsort(first.node_order), np.argsort(first.edge_order)
-    match = np.append(second.node_order, -1)[fit.match[nodes]]
+def _as_given(fit: Fit, pair: Pair, found: "Correspondence | Callable") -> Registration:
+    """A fit of the source and the target, in the numbering and coordinates of the given graphs."""
+    first, second, parts = pair.first, pair.second, fit.parts
+    match, pose = pair.outward_match(fit.match), pair.outward_pose(fit.pose)
+    edge_match, costs = pair.outward_edges(parts.edge_match), parts.edge_distances
+    if pair.swapped:  # the costs are those of the second graph's edges
+        images = inverse_of(parts.edge_match, len(first.edge_order))
+        costs = np.where(images >= 0, costs[images], first.edge_norms)
     return Registration(
         match=match,
-        distance=float(fit.distance.total),
-        node_part=float(fit.distance.node_part),
-        edge_part=float(fit.distance.edge_part),
-        empty_distance=float(fit.distance.empty),
-        edge_match=np.append(second.edge_order, -1)[fit.distance.edge_match[edges]],
-        edge_distances=np.asarray(fit.distance.edge_distances[edges], float),
+        distance=float(parts.total),
+        node_part=float(parts.node_part),
+        edge_part=float(parts.edge_part),
+        empty_distance=float(parts.empty),
+        edge_match=edge_match,
+        edge_distances=costs[first.edge_places].astype(float),
         pose=pose,
-        mirror_fits_better=fit.mirror_fits_better,
+        mirror_fits_better=bool(fit.mirror_fits_better),
         second_edges=len(second.edge_order),
         assess=partial(_assess, found, match, pose),
     )

@@ -3,38 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
 
-if TYPE_CHECKING:
-    from sgm_jax.registration.deformable.warp import Warp
+from sgm_jax.geometry.transforms import Pose
+from sgm_jax.geometry.warp import Warp
+from sgm_jax.graphs.shape_graph import ShapeGraph
 
 SURE = 0.9  # a match of less confidence is marked as doubtful
-
-
-class Similarity(NamedTuple):
-    """x ↦ scale · rotation · x + shift, from the first graph's coordinates to the second's."""
-
-    rotation: Float[np.ndarray, "k k"]
-    scale: float
-    shift: Float[np.ndarray, "k"]
-
-    @property
-    def mirrored(self) -> bool:
-        return bool(np.linalg.det(self.rotation) < 0)
-
-    def apply(self, points: Float[np.ndarray, "*shape k"]) -> Float[np.ndarray, "*shape k"]:
-        """Move points. Flat points given to a motion in 3D lie at z = 0."""
-        return self.scale * points @ self.rotation.T[: points.shape[-1]] + self.shift
-
-    def then(self, other: "Similarity") -> "Similarity":
-        rotation, scale = other.rotation @ self.rotation, other.scale * self.scale
-        return Similarity(rotation, scale, other.apply(self.shift))
-
-    def inverse(self) -> "Similarity":
-        return Similarity(self.rotation.T, 1 / self.scale, -self.shift @ self.rotation / self.scale)
 
 
 class Walk(NamedTuple):
@@ -46,6 +24,17 @@ class Walk(NamedTuple):
     @property
     def ends(self) -> tuple[int, int]:
         return self.nodes[0], self.nodes[-1]
+
+    def reversed(self) -> "Walk":
+        return Walk(self.nodes[::-1], self.edges[::-1])
+
+    def line(self, graph: ShapeGraph, lines: Any) -> Float[np.ndarray, "points k"]:
+        """The walk as one polyline, given the graph's `curves` or its `polylines`."""
+        parts = [graph.nodes[[self.nodes[0]]]]
+        for edge, node in zip(self.edges, self.nodes[1:], strict=True):
+            inner = lines[edge][1:-1]
+            parts += [inner if graph.edges[edge, 1] == node else inner[::-1], graph.nodes[[node]]]
+        return np.concatenate(parts)
 
 
 class Chain(NamedTuple):
@@ -68,7 +57,7 @@ class Assessment(NamedTuple):
     confidence: Float[np.ndarray, "n"]
     chain_confidence: Float[np.ndarray, "chains"]
     chains: list[Chain]
-    warp: "Warp"
+    warp: Warp
     same_structure: bool
 
 
@@ -83,7 +72,7 @@ class Registration:
     empty_distance: float  # d_g if nothing were matched
     edge_match: Int[np.ndarray, "m"]  # the second graph's edge, or -1
     edge_distances: Float[np.ndarray, "m"]  # d_e to that edge, or ‖q‖ if there is none
-    pose: Similarity
+    pose: Pose  # from the first graph's coordinates to the second's
     mirror_fits_better: bool = False  # by far, though mirroring was not allowed
     lower_bound: float | None = None  # no match at this pose has a smaller d_g
     second_edges: int = field(kw_only=True, repr=False)
@@ -114,7 +103,7 @@ class Registration:
         return self._assessment.chain_confidence
 
     @property
-    def warp(self) -> "Warp":
+    def warp(self) -> Warp:
         """A smooth map whose `apply` takes matched nodes of the first graph near their partners."""
         return self._assessment.warp
 
@@ -126,10 +115,3 @@ class Registration:
     @cached_property
     def _assessment(self) -> Assessment:
         return self.assess()
-
-
-def inverse_match(match: Int[np.ndarray, "n"], size: int) -> Int[np.ndarray, "size"]:
-    """The same pairs as seen from the other graph, which has `size` nodes or edges."""
-    inverse = np.full(size, -1)
-    inverse[match[match >= 0]] = np.flatnonzero(match >= 0)
-    return inverse

@@ -1,72 +1,102 @@
 """Matching graphs of any size, in time and memory that grow as the graphs do.
 
-Large graphs are cut along the same planes into tiles, which are matched one by one. Each later
-sweep cuts elsewhere, keeps partners together, and so mends the seams of those before.
+Large graphs are cut along the same planes into tiles, which are matched as a batch. Each later
+sweep cuts elsewhere, keeps partners together, and so mends the seams of those before. It is block
+coordinate ascent on the gain, with a fusion move after each sweep so that none can lose.
 """
 
-import os
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 from jaxtyping import Float, Int
 
-from sgm_jax.graphs.canonical import edge_norms
-from sgm_jax.graphs.padded import bucket, padded
+from sgm_jax.geometry.arrays import inverse_of
+from sgm_jax.geometry.transforms import Pose, unmoved
+from sgm_jax.geometry.vectors import norms
+from sgm_jax.graphs.padded import Capacity, capacity_for, pad_graph
 from sgm_jax.graphs.shape_graph import ShapeGraph
 from sgm_jax.matching.rounding import Solution, fuse
-from sgm_jax.matching.solver import MOST_AT_ONCE, Method
-from sgm_jax.registration.engine import Pair, match_at_once, measure
-from sgm_jax.registration.result import inverse_match
-from sgm_jax.runtime.compilation import compiled
+from sgm_jax.matching.solver import MOST_AT_ONCE
+from sgm_jax.registration.options import Options
+from sgm_jax.registration.pair import Pair
+from sgm_jax.registration.programs import fitted, match_tile, method_for, pose_search, registering
+from sgm_jax.registration.rigid import Fit, Survey, starting_poses, trial_count
+from sgm_jax.runtime.batches import Plan, Program
 
 _TILE = 256  # nodes
 
 Tile = tuple[Int[np.ndarray, "sources"], Int[np.ndarray, "targets"]]
 
-_fuse = compiled(fuse, static=["target_size"])
+
+def register_in_tiles(pair: Pair) -> Plan[Fit]:
+    """What `register_padded` does, for graphs that are too large to match at once."""
+    options, pose, hint = pair.options, unmoved(pair.source.nodes.shape[1]), False
+    if options.align != "none":
+        search, trials = pose_search(options), {True: [], False: []}  # type: ignore[var-annotated]
+        capacity, *graphs = pair.padded()
+        graphs = graphs if len(pose.shift) == 2 else [None, None]  # so that all sizes share code
+        starts = yield from Program(starting_poses, shared=(search,))(
+            *graphs, pair.clouds(capacity)
+        )
+        quick = replace(options, effort="fast", method="default", weights=None)
+        for at in np.flatnonzero(starts.wanted[: trial_count(starts, search)]):
+            trials[starts.allowed[at]].append(
+                (yield from _fit_at(pair, starts.poses.at(at), quick))
+            )
+        best = min(trials[True], key=lambda fit: fit.distance)
+        hint = any(fit.distance < Survey().much_better * best.distance for fit in trials[False])
+        pose = best.pose
+    return (yield from _fit_at(pair, pose, options))._replace(mirror_fits_better=hint)
 
 
-def match_pair(pair: Pair, method: Method) -> Int[np.ndarray, "n"]:
-    """The method's match of two graphs as they lie, whatever their size."""
-    if pair.size <= MOST_AT_ONCE:
-        return match_at_once(pair, method)
-    start = pair.rules.enforce(pair.source, pair.target, np.full(len(pair.source.nodes), -1))
-    best = _solution(pair, start)
-    edges = padded(pair.source.edges, len(best.edge_gains), np.int32)
-    for sweep in range(method.sweeps):
-        found = _solution(pair, _sweep(pair, method, best, sweep))
-        best = Solution._make(map(np.asarray, _fuse(edges, bucket(pair.size), best, found)))
-    return pair.rules.enforce(pair.source, pair.target, np.asarray(best.match[: len(start)]))
+def _fit_at(pair: Pair, pose: Pose, options: Options) -> Plan[Fit]:
+    """Match at a pose, and then fit the pose to that match if the graphs may move."""
+    source, target, constraints = pair.source.mapped(pose.apply), pair.target, pair.constraints
+    match = constraints.enforce(source, target, np.full(len(source.nodes), -1))
+    best = yield from _solution(pair, source, match, pose)
+    for sweep in range(method_for(options, pair.size, len(pose.shift)).sweeps):
+        match = yield from _sweep(pair, source, replace(options, align="none"), best, sweep)
+        found = yield from _solution(pair, source, match, pose)
+        best = fuse(source.edges, len(target.nodes), best, found)
+    match = constraints.enforce(source, target, best.match)
+    return (yield from fitted(pair, match, pose, refit=options.align != "none"))
 
 
-def _sweep(pair: Pair, method: Method, old: Solution, sweep: int) -> Int[np.ndarray, "n"]:
+def _sweep(
+    pair: Pair, source: ShapeGraph, options: Options, old: Solution, sweep: int
+) -> Plan[Int[np.ndarray, " n"]]:
     """Match each tile afresh."""
-    match = np.asarray(old.match[: len(pair.source.nodes)])
-    holders = inverse_match(match, len(pair.target.nodes))
-    places = np.where(holders[:, None] >= 0, pair.source.nodes[holders], pair.target.nodes)
-    turn = np.linalg.qr(np.random.default_rng(sweep).normal(size=(places.shape[1],) * 2))[0]
+    target, match = pair.target, old.match
+    holders = inverse_of(match, len(target.nodes))
+    places = np.where(holders[:, None] >= 0, source.nodes[holders], target.nodes)
+    axes = np.linalg.qr(np.random.default_rng(sweep).normal(size=(places.shape[1],) * 2))[0]
     whole = np.arange(len(match)), np.arange(len(holders))
-    tiles = list(_cut(whole, pair.source.nodes @ turn, places @ turn, holders, by_rank=sweep == 0))
+    tiles = list(_cut(whole, source.nodes @ axes, places @ axes, holders, by_rank=sweep == 0))
     # An edge that leaves its tile still gains if its node keeps the partner that it has.
     labels = np.full(len(match), -1)
     for label, (sources, _) in enumerate(tiles):
         labels[sources] = label
-    leaving = np.not_equal(*labels[pair.source.edges.T])
-    gains = np.repeat(old.edge_gains[: len(leaving)] * leaving, 2)
-    loyalty = np.bincount(pair.source.edges.ravel(), gains, len(match))
-
-    def match_tile(tile: Tile) -> Int[np.ndarray, "sources"]:
-        sources, targets = tile
-        bonus = loyalty[sources, None] * (match[sources, None] == targets)
-        found = match_at_once(_restricted(pair, tile), method, bonus=bonus, least=_TILE)
-        return np.append(targets, -1)[found]
-
+    gains = np.repeat(old.edge_gains * np.not_equal(*labels[source.edges.T]), 2)
+    bonus = pair.constraints.bonus + np.bincount(source.edges.ravel(), gains, len(match))
+    partners = np.where(pair.constraints.pinned, pair.constraints.partners, match)
+    constraints, calls = pair.constraints._replace(partners=partners, bonus=bonus), []
+    for tile in tiles:
+        graphs, edges = zip(*map(_restricted, (source, target), tile), strict=True)
+        capacity = capacity_for(*graphs, least=_TILE)
+        program = pair.once(_tiling, options, capacity, places.shape[1])
+        within = constraints.within(tile, edges).padded(capacity)
+        calls.append((program, (*(pad_graph(graph, capacity) for graph in graphs), within)))
     new = np.full(len(match), -1)
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
-        for (sources, _), found in zip(tiles, pool.map(match_tile, tiles), strict=True):
-            new[sources] = found
+    for (sources, targets), found in zip(tiles, (yield calls), strict=True):
+        new[sources] = np.append(targets, -1)[found[: len(sources)]]
     return new
+
+
+def _tiling(options: Options, capacity: Capacity, dimensions: int) -> Program:
+    return replace(
+        registering(options, MOST_AT_ONCE + 1, capacity, dimensions), function=match_tile
+    )
 
 
 def _cut(
@@ -106,28 +136,19 @@ def _cut(
         yield from _cut(half, source_places, target_places, holders, by_rank=by_rank)
 
 
-def _restricted(pair: Pair, tile: Tile) -> Pair:
-    """The pair with only these nodes, and the edges among them."""
-    graphs, kept = [], []
-    for graph, nodes in zip(pair[:2], tile, strict=True):
-        ends = inverse_match(nodes, len(graph.nodes))[graph.edges]
-        kept.append(np.flatnonzero((ends[:, 0] >= 0) & (ends[:, 1] >= 0)))
-        graphs.append(ShapeGraph(graph.nodes[nodes], ends[kept[-1]], graph.curves[kept[-1]]))
-    return Pair(graphs[0], graphs[1], pair.rules.within(list(tile), kept), pair.metric)
+def _restricted(graph: ShapeGraph, nodes: np.ndarray) -> tuple[ShapeGraph, np.ndarray]:
+    """The graph with only these nodes, and the numbers of the edges among them."""
+    ends = inverse_of(nodes, len(graph.nodes))[graph.edges]
+    kept = np.flatnonzero((ends[:, 0] >= 0) & (ends[:, 1] >= 0))
+    return ShapeGraph(graph.nodes[nodes], ends[kept], graph.curves[kept]), kept
 
 
-def _solution(pair: Pair, match: Int[np.ndarray, "n"]) -> Solution:
-    """A match with its exact gains, padded."""
-    found, (edge_weight, null_cost) = measure(pair, match), pair.metric
-    apart = np.linalg.norm(pair.source.nodes - pair.target.nodes[match], axis=1)
-    nodes = (match >= 0) * (1 - edge_weight) * (2 * null_cost - apart)
-    alone = edge_norms(pair.source) + np.append(edge_norms(pair.target), 0)[found.edge_match]
-    edges = (found.edge_match >= 0) * edge_weight * (alone - found.edge_distances)
-    size = bucket(pair.size)
-    return Solution._make(
-        [
-            padded(match, size, np.int32, -1),
-            padded(nodes, size, np.float32),
-            padded(edges, bucket(len(edges)), np.float32),
-        ]
-    )
+def _solution(pair: Pair, source: ShapeGraph, match: np.ndarray, pose: Pose) -> Plan[Solution]:
+    """A match with its exact gains, when the pose has moved the pair's source to `source`."""
+    found = (yield from fitted(pair, match, pose, refit=False)).parts
+    (edge_weight, null_cost), edges = pair.options.metric, slice(len(source.edges))
+    own, other = (form.edge_norms for form in pair[:2][:: -1 if pair.swapped else 1])
+    images, apart = found.edge_match[edges], norms(source.nodes - pair.target.nodes[match])
+    saved = own + np.append(other, 0)[images] - found.edge_distances[edges]
+    node_gains = (match >= 0) * (1 - edge_weight) * (2 * null_cost - apart)
+    return Solution(match, node_gains, (images >= 0) * edge_weight * saved)

@@ -6,17 +6,20 @@ sprout on it, and it shares an edge with its neighbour once the fork between the
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import count, groupby, pairwise
-from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
 from sgm_jax.errors import InputError
-from sgm_jax.graphs.canonical import frame_of, in_common_space, with_depth
+from sgm_jax.geometry.transforms import Pose, unmoved
+from sgm_jax.graphs.canonical import common_space, frame_of, in_space
 from sgm_jax.graphs.shape_graph import ShapeGraph
 from sgm_jax.registration.deformable.correspondence import Correspondence, correspond
-from sgm_jax.registration.result import Chain, Similarity, Walk
+from sgm_jax.registration.options import Options
+from sgm_jax.registration.pair import Preparations
+from sgm_jax.registration.result import Chain, Walk
 from sgm_jax.registration.tracks import Piece, Tracks
+from sgm_jax.runtime.batches import Plan, run_plans, worth_compiling
 
 _SNAP = 0.25  # a border this near a node, as a share of the shorter branch beside it, is that node
 _SLIVER = 0.06  # what is left of a tip, as a share of the chain, may be jitter
@@ -46,7 +49,7 @@ def carry(
             continue
         anchored = chain.anchored(match)
         if anchored[0] == anchored[1] and at_tip(chain, 0) and not at_tip(chain, -1):
-            chain = Chain._make(Walk(walk.nodes[::-1], walk.edges[::-1]) for walk in chain)
+            chain = Chain._make(map(Walk.reversed, chain))
         branches, lengths = _runs(cover, graphs[0], chain.first)
         nodes = np.cumulative_sum(_lengths(graphs[1], chain.second), include_initial=True)
         from_base = anchored[0] != anchored[1] or at_tip(chain, -1)
@@ -98,13 +101,6 @@ def _cut(
                 yield Piece(branch, edge, min(start, end), max(start, end))
 
 
-class _Step(NamedTuple):
-    """What an earlier frame says of a later one."""
-
-    cover: Cover
-    found: Correspondence
-
-
 def track(
     graphs: Iterable[ShapeGraph],
     *,
@@ -123,7 +119,7 @@ def track(
             set just beyond the jitter that the series shows.
         gap: For how many frames in a row a branch may be missed, and still keep its identity.
         separate_types: Keep branches of unlike types apart, such as arteries and veins.
-        on_frame: Called as each frame after the first is done.
+        on_frame: Called as each frame after the first has been compared with the one before.
     """
     graphs = list(graphs)
     moments = _checked_times(times, len(graphs))
@@ -131,30 +127,33 @@ def track(
         raise InputError(f"The least change must be a length of 0 or more, not {min_change}.")
     if gap < 0:
         raise InputError(f"The gap must be 0 or more frames, not {gap}.")
-    if len({graph.nodes.shape[1] for graph in graphs}) > 1:
-        graphs = [graph.mapped(with_depth) for graph in graphs]
+    dimensions, _ = common_space(graphs)
+    graphs = [in_space(graph, dimensions, graph.curves.shape[1]) for graph in graphs]
+    options, once = Options(separate_types=separate_types), Preparations()
 
-    def step(earlier: int, later: int) -> _Step:
-        pair = in_common_space(graphs[earlier], graphs[later], None)
-        found = correspond(pair, separate_types=separate_types, in_series=True)
-        match = found.match
+    def compared(earlier: int, later: int) -> Plan[Correspondence]:
+        pair, batched = (graphs[earlier], graphs[later]), worth_compiling(len(graphs))
+        return correspond(pair, options, once, batched=batched, in_series=True)
+
+    def carried(earlier: int, found: Correspondence) -> Cover:
+        """What an earlier frame says of a later one."""
+        match, pair = found.match, (found.pair.first.given, found.pair.second.given)
         chains = found.chains(match, found.pose)
-        confidence = found.chain_confidence(match, chains)
-        return _Step(carry(covers[earlier], (pair[0], pair[1]), chains, match, confidence), found)
+        return carry(covers[earlier], pair, chains, match, found.chain_confidence(match, chains))
 
-    fresh, dimensions = count(), graphs[0].nodes.shape[1]
-    covers = [_completed({}, graphs[0], fresh)]
-    poses, alike = [Similarity(np.eye(dimensions), 1.0, np.zeros(dimensions))], []
-    for frame in range(1, len(graphs)):
-        cover, found = step(frame - 1, frame)
+    fresh = count()
+    covers, poses, alike = [_completed({}, graphs[0], fresh)], [unmoved(dimensions)], []
+    steps = run_plans((compared(frame - 1, frame) for frame in range(1, len(graphs))), on_frame)
+    for frame, found in enumerate(steps, 1):
+        cover = carried(frame - 1, found)
         for earlier in range(frame - 2, max(frame - 2 - gap, -1), -1):
             missing = _branches(covers[earlier]) - _branches(cover, *covers[earlier + 1 :])
             if missing:
-                cover |= _returns(missing, step(earlier, frame).cover, cover)
+                recalled = carried(earlier, *run_plans([compared(earlier, frame)]))
+                cover |= _returns(missing, recalled, cover)
         covers.append(_completed(cover, graphs[frame], fresh))
         poses.append(_rigidly_back(found, graphs[frame - 1], graphs[frame]).then(poses[-1]))
         alike.append(found.same_structure)
-        on_frame()
     pieces = [[piece for edge in sorted(cover) for piece in cover[edge]] for cover in covers]
     return Tracks(graphs, moments, pieces, poses, alike, min_change)
 
@@ -191,10 +190,10 @@ def _completed(cover: Cover, graph: ShapeGraph, fresh: Iterator[int]) -> Cover:
     return {edge: cover.get(edge) or [Piece(next(fresh), edge)] for edge in range(len(graph.edges))}
 
 
-def _rigidly_back(found: Correspondence, earlier: ShapeGraph, later: ShapeGraph) -> Similarity:
+def _rigidly_back(found: Correspondence, earlier: ShapeGraph, later: ShapeGraph) -> Pose:
     """The turn and shift that lay the later frame on the earlier one."""
     rotation, match = found.pose.rotation.T, found.match
     own, other = frame_of(later).centre, frame_of(earlier).centre
     if (match >= 0).any():
         own, other = later.nodes[match[match >= 0]].mean(0), earlier.nodes[match >= 0].mean(0)
-    return Similarity(rotation, 1.0, other - rotation @ own)
+    return Pose(rotation, other - rotation @ own)

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int, Shaped
 
+from sgm_jax.geometry.transforms import Pose
 from sgm_jax.graphs.shape_graph import ShapeGraph
-from sgm_jax.registration.result import Similarity
 
 EVENTS = ("stable", "extended", "retracted", "appeared", "lost", "missed")
 _LEAST_CHANGE = 0.1  # of the median branch's length
@@ -36,7 +36,7 @@ class Tracks:
     graphs: list[ShapeGraph]
     times: Float[np.ndarray, " frames"]
     pieces: list[list[Piece]]  # for each frame, the parts of its edges and whose they are
-    poses: list[Similarity]  # rigid motions that lay each frame on the first
+    poses: list[Pose]  # rigid motions that lay each frame on the first
     same_structure: list[bool]  # for each interval, as `Registration.same_structure`
     chosen_min_change: float | None = None
 

@@ -8,10 +8,12 @@ import numpy as np
 from jaxtyping import Float, Int, UInt8
 from PIL import Image, ImageDraw
 
-from sgm_jax.meshes.fit.arap import best_rotations
-from sgm_jax.meshes.mesh import Mesh, normalised
-from sgm_jax.meshes.preprocess.shape import Frame, principal_frame
-from sgm_jax.meshes.preprocess.surface import nearest_points, simplify
+from sgm_jax.geometry.sampling import nearest_points
+from sgm_jax.geometry.transforms import Pose, best_rotations
+from sgm_jax.geometry.vectors import directions
+from sgm_jax.meshes.mesh import Mesh
+from sgm_jax.meshes.preprocess.shape import principal_frame
+from sgm_jax.meshes.preprocess.surface import simplify
 from sgm_jax.meshes.transfer import MeshMatch
 from sgm_jax.reports.pages import resource_text, write_page
 from sgm_jax.reports.style import INK, picture
@@ -25,7 +27,7 @@ Colours = UInt8[np.ndarray, "n 3"]
 
 PANEL_INCHES, DPI = 3.6, 200
 MARGIN_INCHES = 0.35
-LIGHT = normalised(np.array([-0.3, 0.4, 1.0]))
+LIGHT = directions(np.array([-0.3, 0.4, 1.0]))
 VIEWS = (np.eye(3), np.diag([-1.0, 1.0, -1.0]))  # from the front and from behind
 
 
@@ -58,12 +60,12 @@ class Panel(NamedTuple):
 def matching_colours(match: MeshMatch) -> tuple[Colours, Colours]:
     """Colours for the source's and the target's vertices that are equal where they correspond."""
     frame = principal_frame(match.covers[1].fine)
-    surface = frame.inward(match.covers[1].fine.vertices)
+    surface = frame.undo(match.covers[1].fine.vertices)
     low, extent = surface.min(axis=0), np.ptp(surface, axis=0) + 1e-6
 
     def colours(points: Float[np.ndarray, "n 3"]) -> Colours:
         # Waves give more contrast between near places than a ramp would.
-        phases = (frame.inward(points) - low) / extent * [1.0, 1.5, 1.0]
+        phases = (frame.undo(points) - low) / extent * [1.0, 1.5, 1.0]
         return (145 - 105 * np.cos(np.pi * phases)).astype(np.uint8)
 
     target = colours(match.target.vertices)
@@ -76,12 +78,12 @@ def confidence_colours(confidence: Float[np.ndarray, "n"]) -> Colours:
     return np.column_stack(channels).astype(np.uint8)
 
 
-def upright(mesh: Mesh) -> Frame:
+def upright(mesh: Mesh) -> Pose:
     """A frame that shows the mesh's broad side, with the file's z upwards, or else its y."""
     frame = principal_frame(mesh)
-    towards = frame.axes[:, 2]
-    right = normalised(np.cross(np.eye(3)[2 if abs(towards[2]) < 0.7 else 1], towards))
-    return frame._replace(axes=np.column_stack([right, np.cross(towards, right), towards]))
+    towards = frame.rotation[:, 2]
+    right = directions(np.cross(np.eye(3)[2 if abs(towards[2]) < 0.7 else 1], towards))
+    return frame._replace(rotation=np.column_stack([right, np.cross(towards, right), towards]))
 
 
 def match_panels(match: MeshMatch, names: Sequence[str]) -> list[Panel]:
@@ -89,12 +91,12 @@ def match_panels(match: MeshMatch, names: Sequence[str]) -> list[Panel]:
     frame = upright(match.covers[1].fine)
     own, own_originals = drawable(match.source, match.covers[0].fine)
     other, other_originals = drawable(match.target, match.covers[1].fine)
-    goals = frame.inward(match.points[own_originals])
-    offsets = (own.vertices - own.vertices.mean(axis=0)) * match.scale / frame.unit
+    goals = frame.undo(match.points[own_originals])
+    offsets = (own.vertices - own.vertices.mean(axis=0)) * match.scale / frame.scale
     moved = offsets @ best_rotations(goals.T @ offsets).T + goals.mean(axis=0)
     own_colours, other_colours = matching_colours(match)
     scan = Mesh(moved, own.faces, own_colours[own_originals])
-    reference = Mesh(frame.inward(other.vertices), other.faces, other_colours[other_originals])
+    reference = Mesh(frame.undo(other.vertices), other.faces, other_colours[other_originals])
     sureness = Mesh(moved, own.faces, confidence_colours(match.confidence[own_originals]))
     return [
         Panel(names[0], scan, own_originals),
@@ -137,7 +139,7 @@ def painted(
     points = mesh.vertices @ view.T
     points -= (points.min(axis=0) + points.max(axis=0)) / 2
     turned = Mesh(points, mesh.faces)
-    normals = normalised(turned.vertex_normals()[mesh.faces].sum(axis=1))
+    normals = directions(turned.vertex_normals()[mesh.faces].sum(axis=1))
     shades = (0.4 + 0.6 * np.abs(normals @ LIGHT)) * np.where(normals[:, 2] < -0.2, 0.7, 1)
     base = np.full((1, 3), 200) if mesh.colours is None else mesh.colours[mesh.faces].mean(axis=1)
     colours = (shades[:, None] * base).astype(int)

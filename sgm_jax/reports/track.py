@@ -10,9 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from sgm_jax.geometry.polylines import points_at
 from sgm_jax.graphs.shape_graph import ShapeGraph
 from sgm_jax.graphs.tracing import type_label
-from sgm_jax.registration.deformable.routes import points_at
 from sgm_jax.registration.tracks import EVENTS, Tracks
 from sgm_jax.reports.pages import Traces, graph_layout, graph_traces, write_slider_page
 from sgm_jax.reports.style import (

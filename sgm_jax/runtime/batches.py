@@ -1,54 +1,239 @@
-"""Independent jobs, dealt out to the cores or devices of this host and to the other hosts."""
+"""Many small jobs as few compiled calls, on every core and device of this host.
 
+A job is a *plan*: a generator that yields the calls of pure functions that it needs next, is sent
+their results, and at last returns its own. So it is written for one pair of shapes, in plain Python.
+`run_plans` takes many plans at once, and batches those of their calls that have the same function
+and shapes: under `vmap` on an accelerator, one after another on each core of a CPU, which gathers
+faster that way, and under `pmap` where there are several devices.
+"""
+
+import functools
+import itertools
+import math
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import numpy as np
+from jaxtyping import PyTree
 
-from sgm_jax.runtime.devices import gather
+from sgm_jax.runtime.compilation import compiled, jit, on_accelerator
+from sgm_jax.runtime.devices import on_local_devices
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
+_MOST_LANES = 1024  # calls under one `vmap`
+_USUAL_MEMORY = 8e9  # of a device that does not say
+
+
+class Layout(NamedTuple):
+    """How a tree of arrays is packed in two, since each transfer costs as much as a small step."""
+
+    tree: Any
+    leaves: tuple[tuple[tuple[int, ...], str], ...]  # the shape and the kind of each
+
+    def pack(self, leaves: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        floats, others = [np.zeros(1)], [np.zeros(1, int)]
+        for leaf, (_, kind) in zip(leaves, self.leaves, strict=True):
+            (floats if kind == "f" else others).append(leaf)
+        return np.concatenate(floats, None, dtype="f4"), np.concatenate(others, None, dtype="i4")
+
+    def unpack(self, buffers: Sequence[jax.Array]) -> PyTree:
+        ends, leaves = [1, 1], []
+        for shape, kind in self.leaves:
+            which, size = kind != "f", math.prod(shape)
+            leaf = buffers[which][ends[which] : ends[which] + size].reshape(shape)
+            leaves.append(leaf != 0 if kind == "b" else leaf)
+            ends[which] += size
+        return jax.tree.unflatten(self.tree, leaves)
+
+
+def _flattened(tree: PyTree) -> tuple[list[np.ndarray], Layout]:
+    leaves, structure = jax.tree.flatten(tree)
+    leaves = [np.asarray(leaf) for leaf in leaves]
+    return leaves, Layout(structure, tuple([(leaf.shape, leaf.dtype.kind) for leaf in leaves]))
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """A pure function, and the arguments that all its calls in a batch have in common.
+
+    It is called as `function(*static, *shared, *arguments)`, and compiled for each `static`.
+    """
+
+    function: Callable
+    static: tuple[Hashable, ...] = ()
+    shared: tuple[PyTree, ...] = ()
+    memory: float = 0  # about the bytes that one call needs
+    on_host: bool = False  # it runs in NumPy, with no padding and nothing to compile
+
+    def __call__(self, *arguments: PyTree) -> "Plan[Any]":
+        """The plan of one call."""
+        return (yield [(self, arguments)])[0]
+
+    def map(self, arguments: Iterable[tuple]) -> "Plan[list]":
+        """The plan of several calls, of which none needs another's result."""
+        calls = [(self, each) for each in arguments]
+        return (yield calls) if calls else []
+
+    @functools.cached_property
+    def packed(self) -> tuple[Layout, tuple[np.ndarray, np.ndarray]]:
+        leaves, layout = _flattened(self.shared)
+        return layout, layout.pack(leaves)
+
+
+Call = tuple[Program, tuple]
+Plan = Generator[list[Call], list, Result]
+
+
+def worth_compiling(jobs: int) -> bool:
+    """Whether so many jobs that NumPy can do in 0.1 s each repay the seconds of compiling."""
+    return on_accelerator() or jobs >= 32
+
+
+def plans_at_once() -> int:
+    """How many plans `run_plans` has in hand: enough to fill every worker's batches."""
+    return worker_count() * (_MOST_LANES * jax.local_device_count() if on_accelerator() else 256)
+
+
+def run_plans(
+    plans: Iterable[Plan[Result]], on_done: Callable[[], object] = lambda: None
+) -> list[Result]:
+    """What each plan returns. Results come back in NumPy arrays."""
+    waiting, lanes, room = enumerate(plans), defaultdict[Hashable, int](int), plans_at_once()
+    results: dict[int, Result] = {}
+    asking: list[tuple[int, Plan, list[Call]]] = []
+
+    def resume(number: int, plan: Plan, answers: Any) -> None:
+        try:
+            asking.append((number, plan, plan.send(answers)))
+        except StopIteration as stop:
+            results[number] = stop.value
+            on_done()
+
+    while True:
+        while len(asking) < room and (fresh := next(waiting, None)):
+            resume(*fresh, None)
+        if not asking:
+            return [results[number] for number in range(len(results))]
+        asked, asking = asking, []
+        calls = {
+            (at, place): call for at, ask in enumerate(asked) for place, call in enumerate(ask[2])
+        }
+        answers: list[dict[int, Any]] = [{} for _ in asked]
+        for (at, place), answer in _answers(calls, lanes):
+            number, plan, own = asked[at]
+            answers[at][place] = answer
+            if len(answers[at]) == len(own):
+                resume(number, plan, [answers[at][place] for place in range(len(own))])
+
+
+def _answers(calls: dict[Any, Call], lanes: dict[Hashable, int]) -> Iterator[tuple[Any, Any]]:
+    """The name and the result of each call. `lanes` remembers the widest batch of each kind."""
+    groups = defaultdict(list)
+    for name, (program, arguments) in calls.items():
+        leaves, layout = (arguments, None) if program.on_host else _flattened(arguments)
+        groups[program, layout].append((name, leaves))
+    batches = []
+    for (program, layout), group in groups.items():
+        devices = 1 if program.on_host or len(calls) == 1 else jax.local_device_count()
+        kind = program.function, program.static, layout
+        if on_accelerator() and not program.on_host:  # a narrower batch would be compiled anew
+            lanes[kind] = max(lanes[kind], _lanes_for(-(-len(group) // devices), program.memory))
+        shape = devices, lanes[kind] or 1
+        starts = range(0, len(group), math.prod(shape))
+        batches += [(program, layout, shape, group[at : at + math.prod(shape)]) for at in starts]
+    return itertools.chain.from_iterable(in_threads(lambda batch: _run(*batch), batches))
+
+
+def _lanes_for(calls: int, memory: float) -> int:
+    """The power of two that holds the calls, or else the largest that fits on a device."""
+    limit = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", _USUAL_MEMORY)
+    fitting = int(limit / (2 * worker_count()) / max(memory, 1))
+    return min(1 << (calls - 1).bit_length(), 1 << max(fitting.bit_length() - 1, 0), _MOST_LANES)
+
+
+def _run(
+    program: Program, layout: Layout | None, shape: tuple[int, int], batch: list[tuple[Any, Any]]
+) -> list[tuple[Any, Any]]:
+    """One batch, on so many devices with so many lanes each. Spare lanes repeat calls."""
+    if layout is None:
+        fixed = *program.static, *program.shared
+        return [(name, program.function(*fixed, *arguments)) for name, arguments in batch]
+    shared_layout, shared = program.packed
+    run = _batched(program.function, program.static, (shared_layout, layout), *shape)
+    buffers = [layout.pack(leaves) for _, leaves in batch]
+    axes = [count for count in shape if count > 1]
+    if not axes:
+        return [(batch[0][0], jax.tree.map(np.asarray, run(shared, buffers[0])))]
+    filled = itertools.islice(itertools.cycle(buffers), math.prod(shape))
+    stacked = [np.stack(side).reshape(*axes, -1) for side in zip(*filled, strict=True)]
+    leaves, tree = jax.tree.flatten(jax.device_get(run(shared, stacked)))
+    rows = zip(
+        *(leaf.reshape(math.prod(shape), *leaf.shape[len(axes) :]) for leaf in leaves), strict=True
+    )
+    return [
+        (name, jax.tree.unflatten(tree, row)) for (name, _), row in zip(batch, rows, strict=False)
+    ]
+
+
+@dataclass(frozen=True)
+class _Unpacking:
+    """A program's function of packed arguments, which its `repr` describes in full."""
+
+    function: Callable
+    static: tuple
+    layouts: tuple[Layout, Layout]
+    lanes: int
+
+    @property
+    def __name__(self) -> str:
+        return self.function.__name__
+
+    def __call__(self, shared: Sequence[jax.Array], own: Sequence[jax.Array]) -> PyTree:
+        def one(own: Sequence[jax.Array]) -> PyTree:
+            common, arguments = self.layouts[0].unpack(shared), self.layouts[1].unpack(own)
+            return self.function(*self.static, *common, *arguments)
+
+        with jax.default_matmul_precision("highest"):
+            return jax.vmap(one)(own) if self.lanes > 1 else one(own)
+
+
+@functools.cache
+def _batched(
+    function: Callable, static: tuple, layouts: tuple, devices: int, lanes: int
+) -> Callable:
+    unpacking = _Unpacking(function, static, layouts, lanes)
+    if devices == 1:
+        return compiled(unpacking)
+    return jax.enable_x64(False)(jit(on_local_devices(unpacking)))
+
 
 def worker_count() -> int:
-    """A thread for each core of a CPU, and two for an accelerator, so that it never waits."""
-    if jax.default_backend() != "cpu":
-        return 2 * jax.local_device_count()
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max(cores or 1, jax.local_device_count())
+    """A thread for each core of a CPU, and two for accelerators, so that they never wait."""
+    if on_accelerator():
+        return 2
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def in_threads(work: Callable[[Job], Result], jobs: Sequence[Job]) -> Iterator[Result]:
     """The result of each job, in order. Compiled code releases the interpreter's lock."""
-    devices = jax.local_devices()
+    if len(jobs) == 1:
+        yield work(jobs[0])
+        return
+    device = jax.config.jax_default_device  # a choice that a new thread would not know of
 
-    def on_a_device(index: int) -> Result:
-        with jax.default_device(devices[index % len(devices)]):
-            return work(jobs[index])
+    def on_the_device(job: Job) -> Result:
+        with jax.default_device(device):
+            return work(job)
 
     pool = ThreadPoolExecutor(worker_count())
     try:
-        yield from pool.map(on_a_device, range(len(jobs)))
+        yield from pool.map(on_the_device if device else work, jobs)
     finally:
         pool.shutdown(cancel_futures=True)
-
-
-def on_all_hosts(
-    work: Callable[[np.ndarray], np.ndarray], items: np.ndarray, batch: int
-) -> np.ndarray:
-    """A float32 for each item, from `work` on batches of them. Every host passes the same items."""
-    hosts, values = jax.process_count(), np.zeros(len(items), np.float32)
-    starts = range(jax.process_index() * batch, len(items), hosts * batch)
-    found = in_threads(work, [items[start : start + batch] for start in starts])
-    for start, part in zip(starts, found, strict=True):
-        values[start : start + batch] = part
-    return gather(values[None]).sum(axis=0)
-
-
-def as_on_leader(values: np.ndarray) -> np.ndarray:
-    """The array that the first host passes, on every host."""
-    return gather(values[None])[0]

@@ -1,96 +1,142 @@
-"""`jax.jit` for calls from the host, with the settings that suit programs of many small steps.
+"""`jax.jit` for calls from the host: with the options that suit each device, and traces on disk.
 
 JAX finds compiled code by the traced program, and tracing takes longer than all the rest of a
-short command. A trace is found by what it follows from: this package's files, the version and
-settings of JAX, the function, and the types of its arguments.
+short command. So the command also keeps traces, in JAX's own portable format. One is found by what
+it follows from: this package's files, the version and settings of JAX, the function, and the types
+of its arguments. A program that calls back to SciPy has no such form, and is traced each time.
 """
 
 import contextlib
 import functools
-import hashlib
+import importlib
 import inspect
 import os
-import pickle
+import re
+import sys
 import threading
 from collections.abc import Callable, Hashable, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 import jax
 
-from sgm_jax.runtime.cache import TRACES_VARIABLE
+from sgm_jax.runtime.cache import TRACES_VARIABLE, digest
 from sgm_jax.runtime.files import atomic_file
 
 Result = TypeVar("Result")
 
-# On a CPU, XLA shares even ten microseconds of work among threads, which only slows it. Other
-# devices have no pass of this name.
-_OPTIONS = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+_OPTIONS: dict[str, dict[str, Any]] = {
+    # XLA would share even ten microseconds of work among threads, which only slows it, and
+    # would make three kernels of every sum, which is an eighth of all compiling.
+    "cpu": {"xla_disable_hlo_passes": "cpu-parallel-task-assigner,tree_reduction_rewriter"},
+    # A GPU adds floats in no fixed order unless it is told to, and a match could then change.
+    "gpu": {
+        "xla_gpu_exclude_nondeterministic_ops": True,
+        "xla_gpu_enable_scatter_determinism_expander": True,
+    },
+}
+_TRACING = threading.Lock()  # or each thread of a job would trace and compile its own
+
+
+def on_accelerator() -> bool:
+    return jax.default_backend() != "cpu"
+
+
+def jit(function: Callable[..., Result], **options: Any) -> Callable[..., Result]:
+    """`jax.jit`, with the compiler's options for the device in use."""
+    return jax.jit(function, compiler_options=_OPTIONS.get(jax.default_backend()), **options)
 
 
 def compiled(
     function: Callable[..., Result], *, static: Sequence[str] = ()
 ) -> Callable[..., Result]:
-    """The function, compiled. JAX refuses it inside another `jit`.
+    """The function, compiled in single precision. JAX refuses it inside another `jit`.
 
-    The command keeps its traces between runs, so it must take weights as arguments.
+    Its trace may outlive the process, so it must take weights as arguments, and the `repr` of a
+    static argument must tell all about it.
     """
-    jitted = jax.jit(function, static_argnames=static, compiler_options=_OPTIONS)
     signature = inspect.signature(function)
+    jitted = functools.cache(lambda backend: jit(function, static_argnames=static))
     programs: dict[Hashable, Callable[..., Result]] = {}
-    tracing = threading.Lock()  # or each thread of a study would trace and compile its own
 
     def call(*arguments: Any, **keywords: Any) -> Result:
-        folder = os.environ.get(TRACES_VARIABLE)
+        folder, backend = os.environ.get(TRACES_VARIABLE), jax.default_backend()
         if not folder:
-            return jitted(*arguments, **keywords)
+            return jitted(backend)(*arguments, **keywords)
         traced = signature.bind(*arguments, **keywords).arguments
         fixed = {name: traced.pop(name) for name in static if name in traced}
         leaves, tree = jax.tree.flatten(traced)
-        key = *fixed.items(), tree, *map(jax.typeof, leaves)
-        with tracing:
-            if key not in programs:
-                stored = stored_trace(Path(folder), partial(function, **fixed), traced)
-                programs[key] = jax.jit(stored, compiler_options=_OPTIONS)
-        return programs[key](**traced)
+        key = backend, *fixed.items(), tree, *map(jax.typeof, leaves)
+        if key not in programs:
+            with _TRACING:
+                if key not in programs:
+                    programs[key] = _stored(Path(folder), function, fixed, traced)
+        return programs[key](*leaves)
 
-    return call
+    @functools.wraps(function)
+    def in_single_precision(*arguments: Any, **keywords: Any) -> Result:
+        with jax.enable_x64(False):
+            return call(*arguments, **keywords)
+
+    return in_single_precision
 
 
-def stored_trace(folder: Path, function: Callable[..., Any], arguments: dict) -> Callable[..., Any]:
-    """An equal function for keyword arguments like these, which takes no time to trace."""
-    tree: Any
-    leaves, tree = jax.tree.flatten(arguments)
-    types = repr((tree, [*map(jax.typeof, leaves)]))
-    try:
-        path = folder / hashlib.sha256(pickle.dumps((_setting(), function, types))).hexdigest()
-    except (pickle.PicklingError, AttributeError):  # a closure has no lasting name
-        return function
-    try:
-        program, results = pickle.loads(path.read_bytes())
-    except (OSError, EOFError, pickle.UnpicklingError):
+def import_while_compiling(module: str) -> None:
+    """Import a slow module once XLA sets to work, which leaves the interpreter idle for seconds."""
+    importing = threading.Thread(target=importlib.import_module, args=[module])
+
+    def start(event: str, **_: Any) -> None:
+        if event.endswith("compile_requests_use_cache") and importing.ident is None:
+            importing.start()
+
+    if module not in sys.modules:
+        jax.monitoring.register_event_listener(start)
+
+
+def _stored(folder: Path, function: Callable, fixed: dict, traced: dict) -> Callable:
+    """The function of the leaves of arguments like these, by way of its trace on disk."""
+    leaves, tree = jax.tree.flatten(traced)
+
+    def flat(*leaves: Any) -> Any:
+        return function(**fixed, **jax.tree.unflatten(tree, leaves))
+
+    flat.__name__ = function.__name__
+    identity = function.__module__, function, fixed, tree, [*map(jax.typeof, leaves)]
+    name = re.sub(r" at 0x\w+", "", repr((_setting(), jax.default_backend(), identity)))
+    if "<locals>" in name:  # two closures may have one name
+        return jit(flat)
+    _register_named_tuples()
+    path, program = folder / f"{flat.__name__}-{digest([name.encode()])}", b""
+    with contextlib.suppress(OSError):
+        checksum, _, content = path.read_bytes().partition(b"\n")
+        program = content if checksum.decode(errors="replace") == digest([content]) else b""
+    if not program:
         try:
-            program, results = _trace(lambda *leaves: function(**tree.unflatten(leaves)), leaves)
-        except NotImplementedError:  # a program that calls back to the host cannot be stored
-            return function
+            program = bytes(jax.export.export(jax.jit(flat))(*leaves).serialize())
+        except NotImplementedError:  # it calls back to the host
+            return jit(flat)
         with contextlib.suppress(OSError), atomic_file(path, overwrite=True) as file:
-            file.write_bytes(pickle.dumps((program, results)))
-    call = jax.export.deserialize(program).call
-    return lambda **arguments: results.unflatten(call(*jax.tree.leaves(arguments)))
+            file.write_bytes(digest([program]).encode() + b"\n" + program)
+    call = functools.partial(jax.export.deserialize(bytearray(program)).call)
+    return jit(functools.update_wrapper(call, flat, ["__name__"], []))
 
 
-def _trace(function: Callable[..., Any], leaves: list) -> tuple[bytearray, Any]:
-    """The program and, apart, the tree of its results: JAX stores only trees of plain types."""
-    traced = jax.jit(function)
-    flat = jax.jit(lambda *leaves: jax.tree.leaves(traced(*leaves)))
-    program = jax.export.export(flat)(*leaves).serialize()
-    return program, jax.tree.structure(traced.eval_shape(*leaves))
+def _register_named_tuples() -> None:
+    """Let a stored trace name the types of its results, which can only be this package's."""
+    for module in [name for name in list(sys.modules) if name.startswith("sgm_jax.")]:
+        for kind in list(vars(sys.modules[module]).values()):
+            if isinstance(kind, type) and hasattr(kind, "_fields") and kind.__module__ == module:
+                _register(kind)
+
+
+@functools.cache
+def _register(kind: type) -> None:
+    name = f"{kind.__module__}.{kind.__name__}"
+    jax.export.register_namedtuple_serialization(kind, serialized_name=name)
 
 
 @functools.cache
 def _setting() -> str:
-    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
-    code = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+    code = digest(path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
     variables = sorted(item for item in os.environ.items() if item[0].startswith("JAX_"))
-    return repr((code, variables, jax.__version__, jax.default_backend()))
+    return repr((code, variables, jax.__version__))

@@ -85,6 +85,11 @@ def on_each_device(function: Callable) -> Callable:
     return jax.pmap(function, axis_name="devices")
 
 
+def on_local_devices(function: Callable[[PyTree, PyTree], PyTree]) -> Callable:
+    """`function` of what all devices share and of each one's own, with no other host's part."""
+    return jax.pmap(function, in_axes=(None, 0), devices=jax.local_devices())
+
+
 def stack(trees: Sequence[PyTree]) -> PyTree:
     """Trees of equal shapes as one, along a new leading axis, on the host."""
     return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
@@ -122,23 +127,11 @@ def mean_loss_and_gradient(loss: Callable[[PyTree, Any], Array]) -> Callable:
     return on_each_device(mean)
 
 
-def spread(function: Callable[[PyTree], PyTree]) -> Callable[[Sequence[PyTree]], PyTree]:
-    """`function` of one item, turned into one of a list of items of equal shapes.
-
-    The items are dealt out to all devices of all hosts, and batched there with `vmap`. Every
-    process passes the same list, and gets all results, stacked in NumPy arrays. Each length of
-    list is compiled anew.
-    """
-    mapped = on_each_device(jax.vmap(function))
-
-    def run(items: Sequence[PyTree]) -> PyTree:
-        results = mapped(local_share(items.__getitem__, len(items))[0])
-        results = jax.tree.map(lambda rows: np.concatenate(np.asarray(rows)), results)
-        return jax.tree.map(lambda rows: rows[: len(items)], gather(results))
-
-    return run
-
-
 def gather(tree: PyTree) -> PyTree:
     """Every process's NumPy arrays, which have equal shapes, joined along their first axis."""
     return tree if jax.process_count() == 1 else multihost_utils.process_allgather(tree, tiled=True)
+
+
+def as_on_leader(values: np.ndarray) -> np.ndarray:
+    """The array that the first host passes, on every host."""
+    return gather(values[None])[0]

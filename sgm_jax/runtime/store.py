@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, UInt64
 
+from sgm_jax.runtime.cache import digest
 from sgm_jax.runtime.files import atomic_file
 
 FORMAT = 1
@@ -43,3 +44,8 @@ def record(
     """Add a page of entries. No page is ever changed, so a kill loses at most the one in hand."""
     with atomic_file(folder / f"{uuid.uuid4().hex}.v{FORMAT}.pairs") as scratch:
         scratch.write_bytes(np.rec.fromarrays([keys, values], dtype=_ENTRY).tobytes())
+
+
+def key_of(*parts: np.ndarray | bytes) -> np.uint64:
+    """64 bits that stand for the contents."""
+    return np.uint64(int(digest(parts)[:16], 16))

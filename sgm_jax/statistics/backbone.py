@@ -1,26 +1,62 @@
-"""The outline of a graph: its main branches, cut into a fixed number of pieces.
+"""The backbone of a graph: its main branches, cut into a fixed number of pieces.
 
 Between two different cells, d_g mostly counts the branches that one has and the other lacks.
-Outlines all have as many nodes, so their distance says where the branches go instead.
+Backbones all have as many nodes, so their distance says where the branches go instead.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
-from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
 
-from sgm_jax.geometry.components import best_in_groups
-from sgm_jax.geometry.polylines import progress, step_lengths, walk
+from sgm_jax.geometry.components import adjacency, best_in_groups
+from sgm_jax.geometry.polylines import points_at, step_lengths, visits_at, walk
+from sgm_jax.geometry.transforms import reflected, turning
+from sgm_jax.graphs.canonical import Canonical, canonical_form, in_order
 from sgm_jax.graphs.shape_graph import ShapeGraph
 from sgm_jax.graphs.tracing import SOMA, UNDEFINED
+from sgm_jax.runtime.store import key_of
+from sgm_jax.statistics.settings import Settings
 
 _BRANCHES_PER_NODE = 5 / 12  # a branch takes a tip and a fork; the other nodes cut long edges
+_POINTS = 9  # on a curve: a piece of a backbone is shorter and straighter than a whole branch
 _TRUNKS = 256  # the bulkiest edges, which show where a network's hub is
 
 
-def outline(graph: ShapeGraph, nodes: int, points: int) -> ShapeGraph:
+Forms = list[Canonical]  # of one specimen, in the frame and on the principal axes of the first
+
+
+def forms_of(graph: ShapeGraph, settings: Settings) -> Forms:
+    """The whole graph for the raw measure, and for the shape measure a fine and a coarse backbone.
+
+    Where one backbone happens to cut two like shapes in unlike ways, the other seldom does. The
+    axes may mirror, so that mirror images have the same forms.
+    """
+    graphs = [graph]
+    if settings.measure == "shape":
+        points = settings.points or _POINTS
+        graphs = [backbone(graph, nodes, points) for nodes in settings.backbone_nodes]
+    upright = canonical_form(graphs[0], unit=settings.unit, upright=True)
+    axes = upright.pose.rotation.copy()
+    axes[:, -1] *= -1 if np.sum(upright.graph.curves[..., -1] ** 3) < 0 else 1
+    return [in_order(each, upright.pose._replace(rotation=axes)) for each in graphs]
+
+
+def flipped(forms: Forms) -> Forms:
+    """The forms of the specimen's mirror image."""
+    pose = forms[0].pose.then(turning(reflected(np.eye(len(forms[0].pose.shift)))))
+    return [replace(form, pose=pose, given=form.given.mapped(reflected)) for form in forms]
+
+
+def sample(specimens: Sequence[Forms], count: int) -> Int[np.ndarray, " chosen"]:
+    """Up to `count` specimens, drawn by their shapes: a new one changes at most one of them."""
+    lots = [key_of(np.array(forms[0].rank[-1])) for forms in specimens]
+    return np.argsort(lots, kind="stable")[:count]
+
+
+def backbone(graph: ShapeGraph, nodes: int, points: int) -> ShapeGraph:
     """A forest of `nodes` nodes along the graph's main branches, with `points` on each curve.
 
     Main branches are the long ones and, where the graph has radii, the thick ones.
@@ -53,7 +89,7 @@ def _shortest_ways(
     graph: ShapeGraph, costs: Float[np.ndarray, " m"], starts: Int[np.ndarray, " starts"]
 ) -> tuple[Float[np.ndarray, " n"], Int[np.ndarray, " n"]]:
     """The least cost of reaching each node from any of the starts, and the node before it."""
-    network = csr_array((costs + 1e-100, tuple(graph.edges.T)), shape=(len(graph.nodes),) * 2)
+    network = adjacency(len(graph.nodes), graph.edges, costs + 1e-100)
     return dijkstra(network, False, starts, return_predecessors=True, min_only=True)[:2]
 
 
@@ -100,11 +136,8 @@ def _recut(forest: ShapeGraph, nodes: int, points: int) -> ShapeGraph:
 
     owners = np.repeat(np.arange(len(parts)), parts)
     places = np.arange(len(owners)) - (np.cumsum(parts) - parts)[owners]
-    # As in `resample`, path p takes up the stretch from 2p to 2p + 1 of one long parameter.
-    known = 2 * paths.owners + progress(visited, paths)
     shares = (places[:, None] + np.linspace(0, 1, points)) / parts[owners, None]
-    wanted = 2 * owners[:, None] + shares
-    curves = np.stack([np.interp(wanted, known, axis) for axis in visited.T], axis=-1)
+    curves = points_at(visited, visits_at(visited, paths, owners[:, None], shares))
 
     inner = places > 0
     starts = np.where(inner, len(ends) + np.cumsum(inner) - 1, end_nodes[owners, 0])
@@ -116,7 +149,9 @@ def _recut(forest: ShapeGraph, nodes: int, points: int) -> ShapeGraph:
         curves,
         somas[0] if somas else None,
     )
-    middles = paths.samples[np.searchsorted(known, wanted.mean(axis=1))]
+    middles = paths.samples[
+        np.ceil(visits_at(visited, paths, owners, shares.mean(axis=1))).astype(int)
+    ]
     return dressed(cut, np.where(tracing.types == SOMA, UNDEFINED, tracing.types)[middles])
 
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float
 
-from sgm_jax.registration.register import Align
+from sgm_jax.registration.options import Align
+from sgm_jax.statistics.backbone import Forms, flipped, sample
 from sgm_jax.statistics.distances import pair_distances
-from sgm_jax.statistics.forms import Form, sample
 from sgm_jax.statistics.settings import Settings
 
 _REFERENCES = 6
@@ -17,7 +17,7 @@ _LEAST_CLARITY = 4.0
 _LEAST_GAIN = 0.02
 
 
-class Sides(NamedTuple):
+class Chirality(NamedTuple):
     """`other` marks the minority. Unless the split is `clear`, it may well be chance."""
 
     other: Bool[np.ndarray, " N"]
@@ -29,35 +29,35 @@ class Sides(NamedTuple):
         return self.clarity > _LEAST_CLARITY and self.gain > _LEAST_GAIN
 
 
-def find_sides(outlines: Sequence[Form], settings: Settings) -> Sides:
-    """Compare each outline, and its mirror image, with a few of the others.
+def find_chirality(backbones: Sequence[Forms], settings: Settings) -> Chirality:
+    """Compare each backbone, and its mirror image, with a few of the others.
 
     Turned upside down, a left eye passes for a right one. So flat shapes are also compared as
     they lie, and whichever comparison splits them more clearly decides.
     """
-    flat = outlines[0].axes.shape == (2, 2)
+    flat = len(backbones[0][0].pose.shift) == 2
     aligns: list[Align] = [] if settings.align == "none" else ["rigid"]
     aligns += ["none"] if flat or not aligns else []
     common = Settings(detail=settings.detail, points=settings.points, unit=settings.unit)
     common = replace(common, effort="fast", cache=settings.cache)
-    found = [_split(*_preferences(outlines, replace(common, align=align))) for align in aligns]
+    found = [_split(*_preferences(backbones, replace(common, align=align))) for align in aligns]
     return max(found, key=lambda sides: sides.clarity)
 
 
 def _preferences(
-    outlines: Sequence[Form], settings: Settings
+    backbones: Sequence[Forms], settings: Settings
 ) -> tuple[Float[np.ndarray, "N references"], Bool[np.ndarray, "N references"]]:
-    """The share by which each outline is nearer to each reference than its mirror image is."""
-    count, references = len(outlines), sample(outlines, _REFERENCES)
+    """The share by which each backbone is nearer to each reference than its mirror image is."""
+    count, references = len(backbones), sample(backbones, _REFERENCES)
     pairs = np.stack(np.meshgrid(np.arange(2 * count), references, indexing="ij"), axis=-1)
-    both = [*outlines, *(form.flipped() for form in outlines)]
-    plain, flipped = pair_distances(both, pairs.reshape(-1, 2), settings).reshape(2, count, -1)
-    return 2 * (flipped - plain) / (flipped + plain + 1e-2), np.arange(count)[:, None] != references
+    both = [*backbones, *map(flipped, backbones)]
+    plain, turned = pair_distances(both, pairs.reshape(-1, 2), settings).reshape(2, count, -1)
+    return 2 * (turned - plain) / (turned + plain + 1e-2), np.arange(count)[:, None] != references
 
 
 def _split(
     preferences: Float[np.ndarray, "N references"], usable: Bool[np.ndarray, "N references"]
-) -> Sides:
+) -> Chirality:
     """With two sides, a preference is the product of the two specimens' signs: it has rank one."""
     fitted = np.zeros_like(preferences)
     for _ in range(8):  # a reference says nothing about itself, so the fit stands in there
@@ -67,4 +67,4 @@ def _split(
     other = ~other if 2 * other.sum() > len(other) else other
     explained = preferences * np.sign(fitted)
     gain, scatter = explained[usable].mean(), explained[usable].std()
-    return Sides(other, float((gain / (scatter + 1e-6)) ** 2), float(gain))
+    return Chirality(other, float((gain / (scatter + 1e-6)) ** 2), float(gain))

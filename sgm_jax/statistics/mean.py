@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -10,18 +9,20 @@ from scipy.spatial import KDTree
 
 from sgm_jax.curves.alignment import curve_between
 from sgm_jax.errors import InputError
+from sgm_jax.geometry.transforms import reflected
 from sgm_jax.graphs.building import graph_of
 from sgm_jax.graphs.canonical import frame_of
 from sgm_jax.graphs.editing import tip_edges, without_edges
 from sgm_jax.graphs.shape_graph import ShapeGraph
 from sgm_jax.graphs.tracing import Tracing
-from sgm_jax.registration.register import Align, register
-from sgm_jax.runtime.batches import in_threads
+from sgm_jax.registration.options import Align, Options
+from sgm_jax.registration.pair import Preparations
+from sgm_jax.registration.register import register_many, registration
+from sgm_jax.runtime.batches import Plan, run_plans, worth_compiling
 from sgm_jax.runtime.compilation import compiled
 from sgm_jax.runtime.progress import progress_bar
-from sgm_jax.statistics.backbone import dressed
+from sgm_jax.statistics.backbone import dressed, forms_of, sample
 from sgm_jax.statistics.distances import distance_matrix
-from sgm_jax.statistics.forms import form_of, sample
 from sgm_jax.statistics.observation import Observation, Twigs, in_blocks, observe
 from sgm_jax.statistics.study import Study, typical_radius
 
@@ -74,26 +75,31 @@ def karcher_mean(study: Study) -> Mean:
     medoid = int(few[spread.argmin()])
     if not study.graphs[medoid].lengths.any():
         raise InputError("A mean needs graphs with branches, and a typical one here has none.")
-    in_mirror = settings.mirror and study.forms[medoid].handedness < 0
+    in_mirror = settings.mirror and study.forms[medoid][0].pose.mirrored
     placed = _placement(study)
     if settings.align == "rigid" and _one_plan(study, medoid, few[few != medoid][:_PROBES]):
         settings = replace(settings, align="deformable")
 
     # The form's numbering follows from its shape, and so the mean's does not depend on any file's.
-    start = form_of(study.graphs[medoid], replace(settings, measure="raw"))
-    template = placed(
-        start.graph.mapped(lambda points: points @ start.axes.T * (settings.unit or 1))
-    )
-    total = _EARLY_ROUNDS * len(few) + 2 * len(everyone)
+    (start,) = forms_of(study.graphs[medoid], replace(settings, measure="raw"))
+    template = placed(start.graph.mapped(start.pose.apply))
+    total, once = _EARLY_ROUNDS * len(few) + 2 * len(everyone), Preparations()
+    # Registering mirror images takes a study of left sides and its twin of right ones one way.
+    side = reflected if in_mirror else np.asarray
+    graphs, options = [graph.mapped(side) for graph in study.graphs], Options(**settings.matching)
     with progress_bar("Mean", total, show=settings.progress) as advance:
 
         def seen_from(template: ShapeGraph, specimens: np.ndarray) -> list[Observation]:
-            look = partial(observe, template, settings=settings, in_mirror=in_mirror)
-            seen = []
-            for one in in_threads(look, [study.graphs[index] for index in specimens]):
-                seen.append(one)
-                advance()
-            return seen
+            own, batched = template.mapped(side), worth_compiling(1)
+
+            def look(index: int) -> Plan[Observation]:
+                found = yield from registration(
+                    (own, graphs[index]), options, once, batched=batched
+                )
+                posed = graphs[index].mapped(lambda points: side(found.pose.undo(points)))
+                return observe(template, study.graphs[index], posed, found, options)
+
+            return run_plans(map(look, specimens), advance)
 
         for specimens in [few] * _EARLY_ROUNDS + [everyone]:
             seen = seen_from(template, specimens)
@@ -108,8 +114,8 @@ def _one_plan(study: Study, medoid: int, others: Int[np.ndarray, " few"]) -> boo
     The match of least d_g would pair stray twigs with each other, and the mean would keep them.
     """
     options = replace(study.settings, align="deformable").matching
-    probe = partial(register, study.graphs[medoid], **options)
-    found = in_threads(probe, [study.graphs[index] for index in others])
+    pairs = [(study.graphs[medoid], study.graphs[index]) for index in others]
+    found = register_many(pairs, progress=False, **options)
     return 2 * sum(result.same_structure for result in found) > len(others)
 
 

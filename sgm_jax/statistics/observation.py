@@ -8,15 +8,14 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from sgm_jax.curves.alignment import aligned_srvfs
-from sgm_jax.graphs.padded import padded
+from sgm_jax.geometry.arrays import padded
+from sgm_jax.geometry.polylines import points_along, shares_of
 from sgm_jax.graphs.shape_graph import ShapeGraph
-from sgm_jax.registration.constraints import Rules, kinds_of
+from sgm_jax.registration.constraints import edge_kinds
 from sgm_jax.registration.deformable.chains import chains_of
-from sgm_jax.registration.register import register
-from sgm_jax.registration.result import Chain, Walk
+from sgm_jax.registration.options import Options
+from sgm_jax.registration.result import Chain, Registration, Walk
 from sgm_jax.runtime.compilation import compiled
-from sgm_jax.statistics.forms import mirrored
-from sgm_jax.statistics.settings import Settings
 
 _BLOCK = 128  # curves to a compiled call, whatever the size of the graph
 _NEARER = 0.5  # a further edge must leave at most this share of the gap between two ends
@@ -46,19 +45,15 @@ class Observation(NamedTuple):
 
 
 def observe(
-    template: ShapeGraph, graph: ShapeGraph, settings: Settings, *, in_mirror: bool = False
+    template: ShapeGraph,
+    graph: ShapeGraph,
+    posed: ShapeGraph,
+    found: Registration,
+    options: Options,
 ) -> Observation:
-    """Register the specimen to the template, and share out each chain among the template's edges.
-
-    `in_mirror` registers their mirror images, so that a study of left sides and its twin of right
-    sides go through the same search.
-    """
-    turn: Callable = mirrored if in_mirror else np.asarray
-    found = register(template.mapped(turn), graph.mapped(turn), **settings.matching)
-    back = found.pose.inverse()
-    posed = graph.mapped(lambda points: turn(back.apply(turn(points))))
-    no_pairs, kinds = np.zeros((0, 2), int), kinds_of([template, graph], settings.separate_types)
-    chains = chains_of(template, posed, found.match, Rules(no_pairs, no_pairs, *kinds))
+    """Share out each chain among the template's edges. `posed` is the graph, laid on it."""
+    kinds = edge_kinds([template, graph]) if options.separate_types else None
+    chains = chains_of(template, posed, found.match, kinds)
     for side in (0, 1):
         chains = _run_on((template, posed), chains, side)
 
@@ -67,8 +62,10 @@ def observe(
     present, places = np.zeros(count, bool), np.full(len(graph.nodes), -1)
     for own, other in chains:
         edges, partners = list(own.edges), list(other.edges)
-        cuts, bends = _shares(template.lengths[edges]), _shares(graph.lengths[partners])
-        curves[edges] = _points_along(posed, other, _point_shares(template, own, cuts))
+        cuts, bends = shares_of(template.lengths[edges]), shares_of(graph.lengths[partners])
+        curves[edges] = points_along(
+            other.line(posed, posed.polylines), _point_shares(template, own, cuts)
+        )
         places[list(other.nodes)] = _places(template, own, cuts, bends)
         present[edges], lengths[edges] = True, np.diff(cuts) * graph.lengths[partners].sum()
         radii[edges] = np.diff(bends) @ graph.radii[partners]
@@ -121,15 +118,9 @@ def _run_on(graphs: tuple[ShapeGraph, ShapeGraph], chains: list[Chain], side: in
         """The chain, led on at its last nodes and then seen from its other end."""
         walks = list(chain)
         walks[side] = led_on(chain[side], chain[1 - side].nodes[-1])
-        return Chain._make(Walk(nodes[::-1], edges[::-1]) for nodes, edges in walks)
+        return Chain._make(map(Walk.reversed, walks))
 
     return [turned(turned(chain)) for chain in chains]
-
-
-def _shares(lengths: Float[np.ndarray, " edges"]) -> Float[np.ndarray, " edges+1"]:
-    """How far along a walk each of its nodes lies, from 0 to 1."""
-    reached = np.cumulative_sum(lengths + 1e-100, include_initial=True)
-    return reached / reached[-1]
 
 
 def _point_shares(graph: ShapeGraph, walk: Walk, shares: np.ndarray) -> np.ndarray:
@@ -137,19 +128,6 @@ def _point_shares(graph: ShapeGraph, walk: Walk, shares: np.ndarray) -> np.ndarr
     steps = np.linspace(0, 1, graph.curves.shape[1])
     forwards = graph.edges[list(walk.edges), :1] == np.array(walk.nodes[:-1])[:, None]
     return shares[:-1, None] + np.diff(shares)[:, None] * np.where(forwards, steps, 1 - steps)
-
-
-def _points_along(
-    graph: ShapeGraph, walk: Walk, shares: Float[np.ndarray, "*shape"]
-) -> Float[np.ndarray, "*shape k"]:
-    """The points at these shares of a walk's length, on the full polylines."""
-    parts = [graph.nodes[list(walk.nodes[:1])]]
-    for edge, node in zip(walk.edges, walk.nodes[1:], strict=True):
-        inner = graph.polylines[edge][1:-1]
-        parts += [inner if graph.edges[edge, 1] == node else inner[::-1], graph.nodes[[node]]]
-    line = np.concatenate(parts)
-    known = _shares(np.linalg.norm(np.diff(line, axis=0), axis=1))
-    return np.stack([np.interp(shares, known, axis) for axis in line.T], axis=-1)
 
 
 def _places(template: ShapeGraph, walk: Walk, cuts: np.ndarray, shares: np.ndarray) -> np.ndarray:

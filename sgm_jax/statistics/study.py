@@ -9,18 +9,19 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from sgm_jax.errors import InputError
+from sgm_jax.geometry.transforms import reflected
 from sgm_jax.graphs.building import graph_of
-from sgm_jax.graphs.canonical import frame_of, with_depth
+from sgm_jax.graphs.canonical import frame_of, in_common_space
 from sgm_jax.graphs.editing import only_types
 from sgm_jax.graphs.shape_graph import ShapeGraph
 from sgm_jax.graphs.tracing import APICAL, AXON, DENDRITE, UNDEFINED
 from sgm_jax.limits import MOST_SPECIMENS, require_at_most
-from sgm_jax.runtime.batches import as_on_leader
-from sgm_jax.runtime.devices import is_leader
-from sgm_jax.runtime.store import look_up, record
-from sgm_jax.statistics.chirality import find_sides
+from sgm_jax.runtime.devices import as_on_leader, is_leader
+from sgm_jax.runtime.store import key_of, look_up, record
+from sgm_jax.statistics import backbone
+from sgm_jax.statistics.backbone import Forms, forms_of
+from sgm_jax.statistics.chirality import find_chirality
 from sgm_jax.statistics.distances import distance_matrix
-from sgm_jax.statistics.forms import Form, digest, form_of, mirrored
 from sgm_jax.statistics.settings import Settings
 
 _TRACED_AXON = 0.15  # of a neuron's length; less is the stub that a tracing of dendrites has
@@ -32,7 +33,7 @@ class Study:
     """The graphs as they are compared: in one space, on one side, and perhaps without axons."""
 
     graphs: list[ShapeGraph]
-    forms: list[Form]
+    forms: list[Forms]
     settings: Settings  # with the unit filled in, if size counts
     flipped: Bool[np.ndarray, " N"]
     unflipped: Bool[np.ndarray, " N"]  # clear mirror images of the rest, left so without `mirror`
@@ -47,21 +48,24 @@ def prepare_study(graphs: Sequence[ShapeGraph], settings: Settings) -> Study:
     if not graphs:
         raise InputError("A study needs at least one graph.")
     require_at_most(len(graphs), MOST_SPECIMENS, "specimens")
-    graphs, lost_axon = _like_parts(_in_one_space(graphs, settings.points), settings)
+    graphs, lost_axon = _like_parts(in_common_space(graphs, settings.points), settings)
     if settings.keep_size and settings.unit is None:
         settings = replace(settings, unit=_unit(graphs, settings.cache))
-    forms = [form_of(graph, settings) for graph in graphs]
+    forms = [forms_of(graph, settings) for graph in graphs]
 
     flipped = unflipped = np.zeros(len(graphs), bool)
     if len(graphs) >= (2 if settings.mirror else _FEWEST_FOR_SIDES):
         shape = replace(settings, measure="shape")
-        sides = find_sides(
-            forms if settings == shape else [form_of(g, shape) for g in graphs], shape
+        sides = find_chirality(
+            forms if settings == shape else [forms_of(g, shape) for g in graphs], shape
         )
         flipped, unflipped = (sides.other & on for on in (settings.mirror, not settings.mirror))
         unflipped &= sides.clear
     for index in np.flatnonzero(flipped):
-        graphs[index], forms[index] = graphs[index].mapped(mirrored), forms[index].flipped()
+        graphs[index], forms[index] = (
+            graphs[index].mapped(reflected),
+            backbone.flipped(forms[index]),
+        )
     return Study(graphs, forms, settings, flipped, unflipped, lost_axon)
 
 
@@ -74,20 +78,13 @@ def _unit(graphs: Sequence[ShapeGraph], cache: str | Path | None) -> float:
     """The unit that these specimens had in an earlier run, so that new ones change no distance."""
     if cache is None:
         return typical_radius(graphs)
-    keys = np.array([digest(b"unit", graph.nodes) for graph in graphs])
+    keys = np.array([key_of(b"unit", graph.nodes) for graph in graphs])
     units = as_on_leader(look_up(Path(cache), keys))
     known = np.sort(units[~np.isnan(units)])
     unit = float(f"{known[len(known) // 2]:.4g}") if len(known) else typical_radius(graphs)
     if is_leader() and len(known) < len(keys):
         record(Path(cache), keys[np.isnan(units)], np.full(len(keys) - len(known), unit))
     return unit
-
-
-def _in_one_space(graphs: Sequence[ShapeGraph], points: int | None) -> list[ShapeGraph]:
-    points = points or max(graph.curves.shape[1] for graph in graphs)
-    if len({graph.nodes.shape[1] for graph in graphs}) > 1:
-        graphs = [graph.mapped(with_depth) for graph in graphs]
-    return [graph.with_points(points) for graph in graphs]
 
 
 def _like_parts(

@@ -3,19 +3,17 @@
 Lengths are in units of the square root of the whole shape's area.
 """
 
+from functools import cache
+
 import numpy as np
 from jaxtyping import Bool, Float
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
-from sgm_jax.meshes.mesh import (
-    Mesh,
-    distinct_edges,
-    length_graph,
-    lengths,
-    nearest_seed,
-    normalised,
-)
+from sgm_jax.geometry.components import distinct_edges, nearest_seed
+from sgm_jax.geometry.sampling import farthest_points
+from sgm_jax.geometry.vectors import directions, norms
+from sgm_jax.meshes.mesh import Mesh, length_graph
 from sgm_jax.meshes.preprocess.repair import in_large_piece, repair, select_faces
 from sgm_jax.meshes.preprocess.surface import Surface, surface_of
 
@@ -69,7 +67,7 @@ def _distances(places: Float[np.ndarray, "... 3"], balls: Float[np.ndarray, "b 4
     for start, step in zip(balls, np.diff(balls, axis=0), strict=False):
         along = np.clip((places - start[:3]) @ step[:3] / (step[:3] @ step[:3]), 0, 1)
         nearest = start + along[..., None] * step
-        distances.append(lengths(places - nearest[..., :3]) - nearest[..., 3])
+        distances.append(norms(places - nearest[..., :3]) - nearest[..., 3])
     return np.min(distances, axis=0) / _BLENDING
 
 
@@ -96,12 +94,13 @@ def part_of(
 def distances_from_tips(surface: Surface, count: int = 8) -> Float[np.ndarray, "count n"]:
     """Distances along the surface from its most outlying points: the ends of limbs, if any."""
     graph = length_graph(surface.points, surface.edges)
-    fields = [nearest_seed(graph, np.array([surface.areas.argmax()]))[0]]
-    for _ in range(count):
-        gaps = np.min(fields[1:] or fields, axis=0)
-        tip = np.where(np.isfinite(gaps), gaps, 0).argmax()
-        fields.append(nearest_seed(graph, np.array([tip]))[0])
-    return np.array(fields[1:], dtype=np.float32)
+    field = cache(lambda point: nearest_seed(graph, np.array([point]))[0])
+
+    def within_reach(point: int) -> np.ndarray:
+        return np.nan_to_num(field(point), posinf=0)
+
+    tips = farthest_points(within_reach, within_reach(surface.areas.argmax()).argmax(), count)
+    return np.array([field(tip) for tip in tips], dtype=np.float32)
 
 
 def move_limb(
@@ -121,14 +120,14 @@ def move_limb(
     if len(ring) < 5:
         return points
     centre = ring.mean(axis=0)
-    thickness = lengths(ring - centre).mean() + 1e-6
+    thickness = norms(ring - centre).mean() + 1e-6
     along = (reach - from_tip) / (softness + thickness) + 0.5
     limb = np.flatnonzero(along > 0)
     share = np.minimum(along[limb, None], 1)
     share = share**2 * (3 - 2 * share)
     offsets = (points[limb] - centre) * (1 + growth * share)
     if turn is not None:
-        axis, angles = normalised(turn), share * lengths(turn) * min(1, 0.045 / thickness)
+        axis, angles = directions(turn), share * norms(turn) * min(1, 0.045 / thickness)
         across = np.cross(np.eye(3), axis).T
         sideways = offsets @ across.T
         offsets += np.sin(angles) * sideways + (1 - np.cos(angles)) * (sideways @ across.T)
@@ -140,7 +139,7 @@ def move_limb(
 def bend(points: Points, from_tips: Float[np.ndarray, "t n"], rng: np.random.Generator) -> Points:
     """Another pose: up to nine joints turned."""
     for _ in range(rng.integers(10)):
-        turn = normalised(rng.normal(size=3)) * rng.normal(scale=0.75)
+        turn = directions(rng.normal(size=3)) * rng.normal(scale=0.75)
         reach, softness = rng.uniform(0.06, 0.6), rng.uniform(0.02, 0.1)
         points = move_limb(points, rng.choice(from_tips), reach, turn=turn, softness=softness)
     return points
@@ -198,7 +197,7 @@ def glue(surface: Surface, rng: np.random.Generator) -> Surface:
     some = rng.choice(len(surface.points), 600)
     points, normals = surface.points[some], surface.normals[some]
     first, second = KDTree(points).query_pairs(rng.uniform(0.03, 0.09), output_type="ndarray").T
-    across = normalised(points[second] - points[first])
+    across = directions(points[second] - points[first])
     facing = ((across * normals[first]).sum(1) > 0.4) & ((across * normals[second]).sum(1) < -0.4)
     links = some[np.stack([first, second], axis=1)[facing]]
     links = rng.permutation(links)[: rng.choice([2, 6, 30])]

@@ -1,7 +1,7 @@
 """Training SGM-net or a baseline: the pairs to learn from, and the task for the loop."""
 
 import functools
-import hashlib
+import itertools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -14,15 +14,18 @@ import optax
 from jaxtyping import Array, Float, Int, PyTree
 
 from sgm_jax.errors import InputError
-from sgm_jax.graphs.canonical import normalised, with_depth
-from sgm_jax.graphs.padded import Capacity, PaddedGraph, pad_graph, padded
+from sgm_jax.geometry.arrays import padded
+from sgm_jax.graphs.canonical import in_common_space, normalised
+from sgm_jax.graphs.padded import Capacity, PaddedGraph, pad_graph
 from sgm_jax.graphs.shape_graph import ShapeGraph
 from sgm_jax.matching.association import Budget
-from sgm_jax.matching.problem import Metric, Problem, build_problem
+from sgm_jax.matching.metric import Metric
+from sgm_jax.matching.problem import Problem, build_problem
 from sgm_jax.matching.quadratic import match_gain
 from sgm_jax.matching.solver import Breadth, Schedule, solve
 from sgm_jax.networks.catalogue import network_for
-from sgm_jax.networks.matcher import Lesson, Matcher, Solve
+from sgm_jax.networks.matcher import Matcher, Solve, Targets
+from sgm_jax.runtime.cache import digest
 from sgm_jax.runtime.compilation import compiled
 from sgm_jax.runtime.store import cached_arrays
 from sgm_jax.runtime.weights import Weights
@@ -57,7 +60,7 @@ class Example(NamedTuple):
 
     source: PaddedGraph
     target: PaddedGraph
-    lesson: Lesson
+    targets: Targets
 
 
 def made_up_graphs(
@@ -73,13 +76,9 @@ def made_up_graphs(
 def alike(graphs: Sequence[ShapeGraph], nodes: int, rng: np.random.Generator) -> list[ShapeGraph]:
     """The distinct graphs, in one space and with at most `nodes` nodes. Short twigs go first."""
     distinct = list({digest_of([graph]): graph for graph in graphs}.values())
-    if len({graph.nodes.shape[1] for graph in distinct}) > 1:
-        distinct = [graph.mapped(with_depth) for graph in distinct]
-    points = max((graph.curves.shape[1] for graph in distinct), default=0)
-    small = (
-        trimmed(graph, nodes, rng) if len(graph.nodes) > nodes else graph for graph in distinct
-    )
-    return [graph.with_points(points) for graph in small]
+    graphs = in_common_space(distinct)
+    small = [trimmed(graph, nodes, rng) if len(graph.nodes) > nodes else graph for graph in graphs]
+    return in_common_space(small, graphs[0].curves.shape[1] if graphs else None)
 
 
 def hold_out(
@@ -124,11 +123,11 @@ def shared_capacity(pairs: Iterable[Pairing]) -> Capacity:
 def prepare_example(pair: Pairing, capacity: Capacity, metric: Metric, cache: Path) -> Example:
     """Pad a pair, and work out its costs and search for its match unless `cache` holds them."""
     source, target = pad_graph(pair.source, capacity), pad_graph(pair.target, capacity)
-    name = digest((*source, *target, np.array(metric)))
+    name = _name_of((*source, *target, np.array(metric)))
     costs = cached_arrays(cache, name, lambda: _search(source, target, metric))
     known = None if pair.match is None else padded(pair.match, capacity.nodes, np.int32, -1)
     costs["truth"] = costs["searched"] if known is None else known
-    return Example(source, target, Lesson(**costs))
+    return Example(source, target, Targets(**costs))
 
 
 @compiled
@@ -139,15 +138,12 @@ def _search(source: PaddedGraph, target: PaddedGraph, metric: Metric) -> dict[st
 
 
 def digest_of(graphs: Iterable[ShapeGraph]) -> str:
-    return digest(part for graph in graphs for part in (graph.nodes, graph.edges, graph.curves))
+    return _name_of(part for graph in graphs for part in (graph.nodes, graph.edges, graph.curves))
 
 
-def digest(arrays: Iterable[np.ndarray | Array]) -> str:
-    """A name for arrays that follows from their shapes and values alone."""
-    state = hashlib.sha256()
-    for array in arrays:
-        state.update(repr(array.shape).encode() + np.asarray(array, "<f4").tobytes())
-    return state.hexdigest()[:24]
+def _name_of(arrays: Iterable[np.ndarray | Array]) -> str:
+    parts = ((repr(array.shape).encode(), np.asarray(array, "<f4")) for array in arrays)
+    return digest(itertools.chain.from_iterable(parts))[:24]
 
 
 def train_graphs(
@@ -240,7 +236,7 @@ def _adam(rate: float, steps: int) -> optax.GradientTransformation:
 def _shown(network: Matcher, metric: Metric, example: Example) -> Problem:
     """The problem as `register` would hand it to the network."""
     problem = build_problem(example.source, example.target, metric)
-    return problem._replace(edge_gains=example.lesson.edge_gains) if network.exact else problem
+    return problem._replace(edge_gains=example.targets.edge_gains) if network.exact else problem
 
 
 def _loss(
@@ -248,7 +244,7 @@ def _loss(
 ) -> Any:
     example, seed = drawn
     problem, key = _shown(network, metric, example), jax.random.key(seed)
-    return network.apply({"params": parameters}, problem, example.lesson, key, method="loss")
+    return network.apply({"params": parameters}, problem, example.targets, key, method="loss")
 
 
 @functools.partial(compiled, static=["network"])
@@ -256,7 +252,7 @@ def _gains(
     parameters: PyTree, example: Example, network: Matcher, metric: Metric
 ) -> Float[Array, "2"]:
     """What d_g falls by under the network's match, and under that of the long search."""
-    problem, lesson = _shown(network, metric, example), example.lesson
+    problem, targets = _shown(network, metric, example), example.targets
     match = Solve(network)(problem, jax.random.key(0), (parameters, 1))
-    exact = problem._replace(edge_gains=lesson.edge_gains)
-    return jax.vmap(match_gain, (None, 0))(exact, jnp.stack([match, lesson.searched]))
+    exact = problem._replace(edge_gains=targets.edge_gains)
+    return jax.vmap(match_gain, (None, 0))(exact, jnp.stack([match, targets.searched]))

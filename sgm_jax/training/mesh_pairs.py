@@ -1,13 +1,13 @@
 """Endless training pairs from a few meshes, by reshaping, bending and cutting them."""
 
-import hashlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
 
+from sgm_jax.geometry.sampling import nearest_points
 from sgm_jax.meshes.mesh import Mesh, MeshPair
 from sgm_jax.meshes.model.tokens import TOKENS, Tokens, tokenise
 from sgm_jax.meshes.preprocess.repair import (
@@ -18,7 +18,7 @@ from sgm_jax.meshes.preprocess.repair import (
     subdivide,
 )
 from sgm_jax.meshes.preprocess.sampling import sample_surface
-from sgm_jax.meshes.preprocess.surface import averaging, nearest_points, simplify, surface_of
+from sgm_jax.meshes.preprocess.surface import averaging, simplify, surface_of
 from sgm_jax.synthetic import meshes as deformations
 
 # Making a view costs about as much as learning from a pair, so views come in families that
@@ -73,14 +73,6 @@ def kind_of(template: Mesh, pairs: Sequence[MeshPair] = ()) -> Kind:
 def _lightened(mesh: Mesh) -> Mesh:
     light, _ = simplify(repair(mesh)[0], MOST_VERTICES)
     return select_faces(light, np.ones(len(light.faces), dtype=bool))[0]
-
-
-def digest_of(arrays: Iterable[np.ndarray]) -> str:
-    """A name for training data, by which a run notices that it is resumed on other data."""
-    digest = hashlib.sha256()
-    for array in arrays:
-        digest.update(array.tobytes())
-    return digest.hexdigest()[:16]
 
 
 def _specimen(

@@ -11,17 +11,20 @@ import optax
 from jaxtyping import Array, ArrayLike, Bool, Float, PyTree
 
 from sgm_jax.errors import InputError
-from sgm_jax.meshes.mesh import Mesh, MeshPair, checked, distinct_edges
+from sgm_jax.geometry.components import distinct_edges
+from sgm_jax.geometry.vectors import squared_distances
+from sgm_jax.meshes.mesh import Mesh, MeshPair, checked
 from sgm_jax.meshes.model.features import load_model, network_for
 from sgm_jax.meshes.model.network import MeshNetwork
 from sgm_jax.meshes.model.paper import (
     MeshGraph,
     PaperNetwork,
-    Prediction,
+    Regression,
     l1_losses,
     mesh_graph,
 )
-from sgm_jax.meshes.model.tokens import gaussian, squared_distances
+from sgm_jax.meshes.model.tokens import gaussian
+from sgm_jax.runtime.cache import digest
 from sgm_jax.runtime.weights import Weights
 from sgm_jax.synthetic.meshes import creature
 from sgm_jax.training.loop import Task, train
@@ -29,7 +32,6 @@ from sgm_jax.training.mesh_pairs import (
     WHOLE_VIEWS,
     Kind,
     View,
-    digest_of,
     draw_family,
     kind_of,
     pair_stream,
@@ -134,7 +136,7 @@ def _contrastive_task(
         return 100 * jnp.linalg.norm(missed[:, :3], axis=1).mean()
 
     meshes = [specimen.mesh for kind in kinds for specimen in kind.specimens]
-    data = digest_of(part for mesh in meshes for part in (mesh.faces, mesh.vertices.round(4)))
+    data = digest(part for mesh in meshes for part in (mesh.faces, mesh.vertices.round(4)))[:16]
     return Task(
         settings=recipe.settings(data),
         parameters=start,
@@ -192,7 +194,7 @@ def _optimiser(peak: float, steps: int) -> optax.GradientTransformation:
 class Example(NamedTuple):
     source: MeshGraph
     target: MeshGraph
-    truth: Prediction
+    truth: Regression
     known: Bool[Array, "n"]
 
 
@@ -210,7 +212,7 @@ def examples_of(pairs: Sequence[MeshPair]) -> list[Example]:
     for pair, source, target in zip(pairs, sources, targets, strict=True):
         rows = np.zeros((len(source.points), 4), dtype=np.float32)
         rows[pair.vertices] = np.column_stack([pair.triangles + 1, pair.weights])
-        truth = Prediction._make([rows[:, 0], rows[:, 1:]])
+        truth = Regression._make([rows[:, 0], rows[:, 1:]])
         examples.append(Example._make([source, target, truth, rows[:, 0] > 0]))
     return examples
 
@@ -236,7 +238,7 @@ def paper_task(
     if start is None:
         start = jax.jit(network.init)(jax.random.key(recipe.seed), *taught[0][:2])["params"]
     return Task(
-        settings=recipe.settings(digest_of(jax.tree.leaves(list(taught)))),
+        settings=recipe.settings(digest(jax.tree.leaves(list(taught)))[:16]),
         parameters=start,
         optimiser=optax.adam(recipe.learning_rate or LEARNING_RATE),
         example=example,

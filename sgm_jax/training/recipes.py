@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 from sgm_jax.errors import InputError
-from sgm_jax.matching.problem import Metric, checked_metric
+from sgm_jax.matching.metric import Metric, checked_metric
 
 _RANGES = {
     "steps": (1, 10**9),

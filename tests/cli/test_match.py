@@ -148,7 +148,7 @@ def test_a_run_that_is_cut_off_leaves_the_old_results(cells, tmp_path, monkeypat
         arguments[-1].write_text("<html")
         raise stop
 
-    monkeypatch.setattr("sgm_jax.cli.match.write_match_page", half_write)
+    monkeypatch.setattr("sgm_jax.reports.match.write_match_page", half_write)
     (tmp_path / "nodes.csv").write_text("old")
     with pytest.raises(SystemExit, match="130|No space left"):
         match(cells, tmp_path, "--overwrite")

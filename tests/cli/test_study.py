@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from browser import offline_page
+from sgm_jax.statistics.forms import form_of
 
 import sgm_jax as sgm
 from sgm_jax.cli.main import main
 from sgm_jax.statistics import distances
-from sgm_jax.statistics.forms import form_of
 from sgm_jax.statistics.settings import Settings
 
 STUDY = Path(__file__).parents[2] / "examples" / "study"

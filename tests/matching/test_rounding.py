@@ -2,7 +2,8 @@ import jax
 import numpy as np
 import pytest
 
-from sgm_jax.matching.indexing import lowest_row, select_best
+from sgm_jax.geometry.arrays import lowest_row
+from sgm_jax.matching.numerics import select_best
 from sgm_jax.matching.rounding import Solution, fuse
 
 

@@ -10,18 +10,18 @@ from sgm_jax.meshes.model.convolutions import OPERATORS, WeightedGraph
 COUNT, CHANNELS, FEATURES = 7, 3, 2
 
 
-def normalised(adjacency):
+def directions(adjacency):
     degrees = adjacency.sum(axis=1)
     scales = np.where(degrees > 0, degrees, 1) ** -0.5
     return scales[:, None] * adjacency * scales
 
 
 def gcn(adjacency, inputs, _):
-    return [normalised(adjacency + np.eye(COUNT)) @ inputs]
+    return [directions(adjacency + np.eye(COUNT)) @ inputs]
 
 
 def chebyshev(adjacency, inputs, _):
-    laplacian = np.eye(COUNT) - normalised(adjacency)
+    laplacian = np.eye(COUNT) - directions(adjacency)
     values, vectors = np.linalg.eigh(laplacian - np.eye(COUNT))
     angles = np.arccos(values.clip(-1, 1))
     return [vectors * np.cos(order * angles) @ vectors.T @ inputs for order in range(3)]
@@ -32,7 +32,7 @@ def sage(adjacency, inputs, _):
 
 
 def tag(adjacency, inputs, _):
-    return [np.linalg.matrix_power(normalised(adjacency), hops) @ inputs for hops in range(4)]
+    return [np.linalg.matrix_power(directions(adjacency), hops) @ inputs for hops in range(4)]
 
 
 def feast(adjacency, inputs, parameters):

@@ -7,8 +7,10 @@ from scipy.sparse.csgraph import dijkstra
 from scipy.spatial.transform import Rotation
 
 from sgm_jax import InputError, Mesh
-from sgm_jax.meshes.fit.arap import best_rotations, improve_rotations
-from sgm_jax.meshes.mesh import checked, distinct_edges, edge_lengths
+from sgm_jax.geometry.components import distinct_edges
+from sgm_jax.geometry.transforms import best_rotations
+from sgm_jax.meshes.fit.arap import improve_rotations
+from sgm_jax.meshes.mesh import checked, edge_lengths
 from sgm_jax.meshes.preprocess.repair import repair, subdivide
 from sgm_jax.meshes.preprocess.sampling import shortest_paths
 from sgm_jax.meshes.preprocess.surface import simplify, surface_of

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import sgm_jax as sgm
+from sgm_jax.matching.numerics import ratio
 from sgm_jax.matching.quadratic import assign
-from sgm_jax.matching.ratio import ratio
 from sgm_jax.networks.catalogue import SHIPPED, network_for
 from sgm_jax.runtime.weights import Weights, load_weights, save_weights
 

@@ -6,7 +6,7 @@ import pytest
 from scipy.special import softmax
 
 import sgm_jax as sgm
-from sgm_jax.networks.matcher import Lesson
+from sgm_jax.networks.matcher import Targets
 from sgm_jax.networks.paper.network import LOG_OFFSET, PaperNet
 
 NETWORK = PaperNet(width=6, attention_width=5)
@@ -22,7 +22,7 @@ def edge_distances(first, second):
 @jax.jit
 def run(weights, source, target):
     problem, bound = sgm.build_problem(source, target, METRIC, exact=True), {"params": weights}
-    loss = NETWORK.apply(bound, problem, Lesson(None, None, None), None, method="loss")
+    loss = NETWORK.apply(bound, problem, Targets(None, None, None), None, method="loss")
     return NETWORK.apply(bound, problem), loss
 
 

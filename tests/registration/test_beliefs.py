@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from sgm_jax.registration.deformable.beliefs import believe
+from sgm_jax.registration.deformable.em import believe
 
 
 def exact_chances(nodes, scores, joined, link_scores):

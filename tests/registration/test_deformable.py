@@ -8,10 +8,11 @@ from PIL import Image
 
 import sgm_jax as sgm
 from benchmarks.deformable import MOVED, cropped_pair, f1
+from sgm_jax.geometry.arrays import inverse_of
 from sgm_jax.graphs.building import graph_of
 from sgm_jax.graphs.editing import without_edges
 from sgm_jax.registration.deformable.correspondence import correspond
-from sgm_jax.registration.result import SURE, inverse_match
+from sgm_jax.registration.result import SURE
 from sgm_jax.synthetic.augmentation import altered_pair, random_rotation
 
 
@@ -82,7 +83,7 @@ def test_order_pose_and_units_change_nothing(cells):
     moved_match, moved_said = found(moved, second)
     np.testing.assert_array_equal(moved_match, match[order])
     np.testing.assert_allclose(moved_said.confidence, said.confidence[order], atol=0.02)
-    np.testing.assert_array_equal(found(second, first)[0], inverse_match(match, len(second.nodes)))
+    np.testing.assert_array_equal(found(second, first)[0], inverse_of(match, len(second.nodes)))
 
 
 def test_a_mirror_image_is_pointed_out_and_matched_on_request():

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
+from sgm_jax.registration.turns import best_turns
 
 import sgm_jax as sgm
-from sgm_jax.registration.turns import best_turns
 from sgm_jax.synthetic.augmentation import random_rotation
 
 

@@ -3,14 +3,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
+from sgm_jax.statistics.forms import mirrored
 
 import sgm_jax as sgm
 from benchmarks.distances import neighbour_accuracy, retrieval_auc
 from sgm_jax.graphs.building import graph_of
 from sgm_jax.graphs.tracing import AXON
 from sgm_jax.io.specimens import read_labels, specimen_files
-from sgm_jax.statistics.backbone import outline
-from sgm_jax.statistics.forms import mirrored
+from sgm_jax.statistics.backbone import backbone
 from sgm_jax.statistics.settings import Settings
 from sgm_jax.statistics.study import prepare_study
 from sgm_jax.synthetic.augmentation import random_rotation
@@ -31,7 +31,7 @@ def bare(nodes, edges):
 
 @pytest.mark.parametrize("graph", [CELLS[0], sgm.branched_cell(300, 0), sgm.vessel_network(150, 0)])
 def test_an_outline_is_a_forest_of_a_fixed_size_that_lies_on_the_graph(graph):
-    found = outline(graph, 48, 9)
+    found = backbone(graph, 48, 9)
     assert len(found.nodes) == 48
     assert len(found.edges) == 48 - (found.components.max() + 1)
     np.testing.assert_allclose(found.curves[:, [0, -1]], found.nodes[found.edges], atol=1e-9)
@@ -41,7 +41,7 @@ def test_an_outline_is_a_forest_of_a_fixed_size_that_lies_on_the_graph(graph):
 
 def test_the_outline_of_a_small_graph_is_all_of_it():
     ring = bare([[0, 0], [4, 0], [4, 3], [9, 9]], [[0, 1], [1, 2], [2, 0]])
-    assert outline(ring, 48, 9).lengths.sum() == pytest.approx(12, rel=0.01)
+    assert backbone(ring, 48, 9).lengths.sum() == pytest.approx(12, rel=0.01)
 
 
 def test_the_matrix_is_symmetric_whatever_the_order(matrix):

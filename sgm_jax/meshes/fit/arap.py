@@ -8,14 +8,14 @@ from scipy.linalg import cho_solve_banded, cholesky_banded
 from scipy.sparse import block_diag, csr_array, diags_array, eye_array, tril, vstack
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-from sgm_jax.meshes.mesh import distinct_edges, lengths
+from sgm_jax.geometry.components import distinct_edges
+from sgm_jax.geometry.vectors import norms
 from sgm_jax.meshes.preprocess.sampling import Sampling
 
 Points = Float[np.ndarray, "n 3"]
 
 LINKS = 8  # from each node
 
-Matrices = Float[np.ndarray, "... 3 3"]
 Stacked = Float[np.ndarray, "3 3 n"]  # NumPy multiplies small matrices far faster in this layout
 
 _CROSS = np.cross(np.eye(3)[:, None], np.eye(3)).transpose(0, 2, 1).reshape(3, 9)
@@ -86,7 +86,7 @@ class Springs(NamedTuple):
             points[self.order] = cho_solve_banded(factor, forces[self.order], check_finite=False)
             covariances = _stacked(self.smooth_moments @ points)
             rotations = improve_rotations(improve_rotations(rotations, covariances), covariances)
-        ratios = lengths(self.difference @ points) / (lengths(self.rest) + 1e-12)
+        ratios = norms(self.difference @ points) / (norms(self.rest) + 1e-12)
         scale = max(float(np.median(ratios)), 0.1) if len(ratios) else motion.scale
         return Motion(points, rotations.transpose(2, 0, 1), scale)
 
@@ -118,13 +118,6 @@ def springs_of(nodes: Sampling) -> Springs:
     return Springs(difference, rest, blur, moments, smooth_moments, spreads, inverses, order, band)
 
 
-def best_rotations(covariances: Matrices) -> Matrices:
-    """The R that maximises tr(Rᵀ C), for C = Σ after beforeᵀ. It is never a reflection."""
-    left, _, right = np.linalg.svd(covariances)
-    left[..., 2] *= np.linalg.det(left @ right)[..., None]
-    return left @ right
-
-
 def improve_rotations(rotations: Stacked, covariances: Stacked) -> Stacked:
     """One cheap step towards `best_rotations` (Müller et al., 2016)."""
     rest = np.einsum("ikn,jkn->ijn", covariances, rotations).reshape(9, -1)
@@ -139,7 +132,3 @@ def improve_rotations(rotations: Stacked, covariances: Stacked) -> Stacked:
 
 def product(first: Stacked, second: Stacked) -> Stacked:
     return np.einsum("ikn,kjn->ijn", first, second)
-
-
-def turn(rotations: Matrices, vectors: Float[np.ndarray, "... 3"]) -> Float[np.ndarray, "... 3"]:
-    return np.einsum("...ij,...j->...i", rotations, vectors)

@@ -4,13 +4,15 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 from scipy.spatial import KDTree
 
-from sgm_jax.meshes.fit.arap import Motion, best_rotations, turn
+from sgm_jax.geometry.sampling import nearest_points
+from sgm_jax.geometry.transforms import best_rotations
+from sgm_jax.geometry.vectors import directions, norms, turn
+from sgm_jax.meshes.fit.arap import Motion
 from sgm_jax.meshes.fit.registration import NORMAL_WEIGHT, Side, spread_motion
-from sgm_jax.meshes.mesh import lengths, normalised
 from sgm_jax.meshes.model.features import ALIKE, UNLIKE
 from sgm_jax.meshes.preprocess.sampling import FAR
 from sgm_jax.meshes.preprocess.shape import Shape
-from sgm_jax.meshes.preprocess.surface import Surface, nearest_points
+from sgm_jax.meshes.preprocess.surface import Surface
 from sgm_jax.meshes.preprocess.triangles import SurfacePoints, project
 
 STRAIN = 0.45  # the relative change of a link at which trust in it has fallen to 1/e
@@ -40,7 +42,7 @@ def inverse_map(source: Shape, target: Shape, fitted: Motion) -> Motion:
 
 
 def _moved(surface: Surface, motion: Motion) -> Surface:
-    normals = normalised(turn(motion.rotations, surface.normals))
+    normals = directions(turn(motion.rotations, surface.normals))
     return surface._replace(points=motion.points, normals=normals)
 
 
@@ -50,14 +52,14 @@ def _places(surface: Surface) -> Float[np.ndarray, "n 6"]:
 
 def _partners(own: Surface, other: Surface) -> Int[np.ndarray, "n"]:
     """The nearest points in position and normal."""
-    return KDTree(_places(other), balanced_tree=False).query(_places(own), eps=0.1)[1]
+    return nearest_points(_places(own), _places(other), slack=0.1)
 
 
 def _tangential(
     offsets: Float[np.ndarray, "n 3"], normals: Float[np.ndarray, "n 3"]
 ) -> Float[np.ndarray, "n 3"]:
     slides = offsets - np.sum(offsets * normals, axis=1, keepdims=True) * normals
-    return slides * LONGEST_SLIDE / np.maximum(lengths(slides), LONGEST_SLIDE)[:, None]
+    return slides * LONGEST_SLIDE / np.maximum(norms(slides), LONGEST_SLIDE)[:, None]
 
 
 def motion_through(source: Shape, images: Float[np.ndarray, "n 3"]) -> Motion:
@@ -73,8 +75,8 @@ def shape_kept(source: Shape, mapped: Motion) -> Float[np.ndarray, "n"]:
     images, near = source.to_nodes @ mapped.points, nodes.neighbours[:, 1:]
     before = mapped.scale * (nodes.points[near] - nodes.points[:, None])
     rotations = (source.to_nodes @ mapped.rotations.reshape(-1, 9)).reshape(-1, 1, 3, 3)
-    strains = lengths(images[near] - images[:, None] - turn(rotations, before))
-    strains /= lengths(before) + 1e-12
+    strains = norms(images[near] - images[:, None] - turn(rotations, before))
+    strains /= norms(before) + 1e-12
     linked = nodes.steps[:, 1:] < FAR
     return (np.exp(-((strains / STRAIN) ** 2)) * linked).sum(axis=1) / np.maximum(linked.sum(1), 1)
 
@@ -83,7 +85,7 @@ def features_kept(source: Side, target: Side, mapped: Motion) -> Float[np.ndarra
     """How alike the network finds each node and the place where it lands, from 0 to 1."""
     images = source.shape.to_nodes @ mapped.points
     landings = target.patch_features[nearest_points(images, target.shape.nodes.patches.points)]
-    cosines = np.sum(normalised(source.node_features) * normalised(landings), axis=1)
+    cosines = np.sum(directions(source.node_features) * directions(landings), axis=1)
     return np.interp(cosines, (UNLIKE, ALIKE), (0, 1))
 
 
@@ -99,10 +101,10 @@ def covered_by(source: Shape, target: Shape, mapped: Motion) -> Bool[np.ndarray,
 def lift(source: Shape, target: Shape, mapped: Motion) -> SurfacePoints:
     """The map of every vertex of the source's file, each of which moves with its point."""
     nearest = source.points_of_vertices
-    offsets = source.frame.inward(source.cover.original.vertices) - source.surface.points[nearest]
+    offsets = source.frame.undo(source.cover.original.vertices) - source.surface.points[nearest]
     # A stray vertex goes where the nearest part of the surface goes.
-    offsets *= np.minimum(1, 0.03 / (lengths(offsets) + 1e-30))[:, None]
+    offsets *= np.minimum(1, 0.03 / (norms(offsets) + 1e-30))[:, None]
     rotations = mapped.rotations[nearest]
-    points = target.frame.outward(mapped.points[nearest] + mapped.scale * turn(rotations, offsets))
-    normals = normalised(turn(rotations, source.surface.normals[nearest])) @ target.frame.axes.T
+    points = target.frame.apply(mapped.points[nearest] + mapped.scale * turn(rotations, offsets))
+    normals = directions(turn(rotations, source.surface.normals[nearest])) @ target.frame.rotation.T
     return project(target.cover, points, normals)

@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy.sparse.csgraph import dijkstra
 
+from sgm_jax.geometry.vectors import norms
 from sgm_jax.meshes.fit import maps
 from sgm_jax.meshes.fit.arap import Motion
 from sgm_jax.meshes.fit.registration import (
@@ -16,7 +17,7 @@ from sgm_jax.meshes.fit.registration import (
     side_of,
     start_from_features,
 )
-from sgm_jax.meshes.mesh import length_graph, lengths
+from sgm_jax.meshes.mesh import length_graph
 from sgm_jax.meshes.model.features import ALIKE, Seen, find_scale, learned_features
 from sgm_jax.meshes.preprocess.shape import Shape
 from sgm_jax.meshes.transfer import POOR_QUALITY, Start
@@ -44,7 +45,7 @@ def best_candidate(source: Seen, target: Seen, pins: Pins) -> Candidate:
     """A shape with a border may be a part. A closed one is whole, unless that fits badly."""
 
     def score(candidate: Candidate) -> float:
-        missed = lengths(candidate.mapped.points[pins[0]] - target.shape.surface.points[pins[1]])
+        missed = norms(candidate.mapped.points[pins[0]] - target.shape.surface.points[pins[1]])
         handicap = RIGID_HANDICAP * (candidate.start == "rigid")
         return candidate.quality - handicap - 2 * missed.sum() / max(len(missed), 1)
 

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float, PyTree
 
 from sgm_jax.errors import InputError
-from sgm_jax.meshes.mesh import lengths, normalised
+from sgm_jax.geometry.vectors import directions, norms
 from sgm_jax.meshes.model.network import Geometry, MeshNetwork
 from sgm_jax.meshes.model.paper import PaperNetwork
 from sgm_jax.meshes.model.tokens import tokenise
@@ -117,7 +117,7 @@ def _stretch(sampling: Sampling, images: Float[np.ndarray, "n 3"]) -> tuple[floa
     one, other = np.nonzero((sampling.geodesics > 0.1) & (sampling.geodesics < 0.3))
     if not len(one):
         return 1.0, 0.0
-    after, before = (lengths(at[one] - at[other]) + 1e-9 for at in (images, sampling.points))
+    after, before = (norms(at[one] - at[other]) + 1e-9 for at in (images, sampling.points))
     ratios = np.log(after / before)
     usual = np.median(ratios)
     return float(np.exp(usual)), float(np.exp(-(((ratios - usual) / 0.15) ** 2)).mean())
@@ -130,5 +130,5 @@ def learned_features(source: Seen, target: Seen, scale: float) -> list[Float[np.
     for side, shape in enumerate((source.shape, target.shape)):
         blends = (interpolation(shape.surface, sampling) for sampling in shape.samplings)
         total = np.sum([blend @ draw[side] for blend, draw in zip(blends, draws, strict=True)], 0)
-        features.append(normalised(total).astype(np.float32))
+        features.append(directions(total).astype(np.float32))
     return features

@@ -7,8 +7,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from sgm_jax.geometry.vectors import squared_distances
 from sgm_jax.meshes.model.convolutions import OPERATORS, Features, Operator, WeightedGraph
-from sgm_jax.meshes.model.tokens import Tokens, gaussian, squared_distances
+from sgm_jax.meshes.model.tokens import Tokens, gaussian
 
 _SMALL = nn.initializers.variance_scaling(0.1, "fan_in", "normal")
 

@@ -11,7 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from sgm_jax.meshes.mesh import Mesh, distinct_edges
+from sgm_jax.geometry.components import distinct_edges
+from sgm_jax.meshes.mesh import Mesh
 from sgm_jax.meshes.model.convolutions import OPERATORS, Features, Operator, WeightedGraph
 
 TRIANGLE_SCALE = 100
@@ -25,7 +26,7 @@ class MeshGraph(NamedTuple):
     graph: WeightedGraph
 
 
-class Prediction(NamedTuple):
+class Regression(NamedTuple):
     """For each vertex of the source: a 1-based number of a face, as a float, and three weights."""
 
     triangles: Float[Array, "n"]
@@ -78,7 +79,7 @@ class PaperNetwork(nn.Module):
     embedding: int = 500
 
     @nn.compact
-    def __call__(self, source: MeshGraph, target: MeshGraph) -> Prediction:
+    def __call__(self, source: MeshGraph, target: MeshGraph) -> Regression:
         narrowing = (self.width, self.width // 2, self.width // 4)
         widening = (self.width, 2 * self.width, 4 * self.width)
         own = ConvolutionBlock(self.operator, narrowing)(source.points, source.graph)
@@ -89,10 +90,10 @@ class PaperNetwork(nn.Module):
         crossed = ConvolutionBlock(self.operator, narrowing)(joined, source.graph)
         # All inputs are at least zero, so this ReLU starts open. Once shut, it would never learn.
         number = nn.Dense(1, kernel_init=nn.initializers.uniform(1.0))(crossed)[:, 0]
-        return Prediction(TRIANGLE_SCALE * nn.relu(number), nn.softmax(nn.Dense(3)(crossed)))
+        return Regression(TRIANGLE_SCALE * nn.relu(number), nn.softmax(nn.Dense(3)(crossed)))
 
 
-def l1_losses(found: Prediction, truth: Prediction, known: Bool[Array, "n"]) -> Float[Array, "2"]:
+def l1_losses(found: Regression, truth: Regression, known: Bool[Array, "n"]) -> Float[Array, "2"]:
     """The mean absolute errors of the triangles' numbers and of the weights."""
     misses = jnp.abs(found.triangles - truth.triangles), jnp.abs(found.weights - truth.weights)
     return jnp.stack([misses[0].mean(where=known), misses[1].mean(axis=1).mean(where=known)])

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from sgm_jax.geometry.vectors import squared_distances
 from sgm_jax.meshes.preprocess.sampling import FAR, PATCHES, Sampling
 from sgm_jax.runtime.compilation import compiled
 
@@ -56,15 +57,6 @@ def tokenise(sampling: Sampling, scale: float = 1.0) -> Tokens:
     steps = sampling.steps * np.float32(scale)
     fields = (points, normals, areas, sampling.neighbours, steps, geodesics, scalars, vectors)
     return Tokens._make(fields)
-
-
-def squared_distances(
-    first: Float[Array, "n k"], second: Float[Array, "m k"]
-) -> Float[Array, "n m"]:
-    """|a|² − 2a·b + |b|², as one matrix product."""
-    left = jnp.column_stack([-2 * first, jnp.sum(first**2, axis=1), jnp.ones(len(first))])
-    right = jnp.column_stack([second, jnp.ones(len(second)), jnp.sum(second**2, axis=1)])
-    return jnp.dot(left, right.T, precision="highest")
 
 
 def gaussian(squared: Float[Array, "..."], radius: float | Array) -> Float[Array, "..."]:

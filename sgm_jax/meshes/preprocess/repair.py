@@ -6,15 +6,9 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from sgm_jax.errors import InputError
-from sgm_jax.meshes.mesh import (
-    Edges,
-    Mesh,
-    distinct_edges,
-    distinct_rows,
-    edge_keys,
-    edge_lengths,
-    pieces,
-)
+from sgm_jax.geometry.arrays import find
+from sgm_jax.geometry.components import Edges, component_labels, distinct_edges, edge_keys
+from sgm_jax.meshes.mesh import Mesh, distinct_rows, edge_lengths
 
 LONGEST_EDGE = 0.03  # in √area, of a mesh that is fine enough to sample
 DUST = 1e-3  # a piece with less of the largest piece's area is ignored
@@ -40,7 +34,7 @@ def repair(mesh: Mesh) -> tuple[Mesh, Int[np.ndarray, "f"]]:
 
 def in_large_piece(mesh: Mesh, share: float) -> Bool[np.ndarray, "f"]:
     """Which faces lie in a piece with at least this share of the largest piece's area."""
-    piece = pieces(mesh.sides(), len(mesh.vertices))
+    piece = component_labels(len(mesh.vertices), mesh.sides(), by_scipy=True)
     areas = np.bincount(piece, mesh.vertex_areas())
     return (areas >= share * areas.max())[piece[mesh.faces[:, 0]]]
 
@@ -76,7 +70,8 @@ def _consistent_winding(mesh: Mesh) -> tuple[Bool[np.ndarray, "f"], Int[np.ndarr
     one, other = order[twins], order[twins + 1]
     clash = sides[one, 0] == sides[other, 0]
     links = np.stack([one // 3, other // 3 + count * clash], axis=1)
-    piece = pieces(np.concatenate([links, (links + count) % (2 * count)]), 2 * count)
+    links = np.concatenate([links, (links + count) % (2 * count)])
+    piece = component_labels(2 * count, links, by_scipy=True)
     return piece[count:] < piece[:count], np.minimum(piece[:count], piece[count:])
 
 
@@ -118,8 +113,8 @@ def _split_once(
 ) -> tuple[Int[np.ndarray, "g 3"], Int[np.ndarray, "g"]]:
     """Cut in two each face that has one of the sorted edges, and say where each face came from."""
     own = edge_keys(np.stack([faces, np.roll(faces, -1, axis=1)], axis=-1).reshape(-1, 2))
-    places = np.minimum(np.searchsorted(keys, own), len(keys) - 1)
-    marked = (keys[places] == own).reshape(-1, 3)
+    places = find(keys, own)
+    marked = (places >= 0).reshape(-1, 3)
     whole, split = np.flatnonzero(~marked.any(axis=1)), np.flatnonzero(marked.any(axis=1))
     side = marked[split].argmax(axis=1)
     start, end, apex = (faces[split, (side + turn) % 3] for turn in range(3))

@@ -7,10 +7,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
-from scipy.sparse import csr_array, eye_array
+from scipy.sparse import eye_array
 
-from sgm_jax.meshes.mesh import Edges, distinct_edges, edge_lengths, length_graph, nearest_seed
-from sgm_jax.meshes.preprocess.surface import Surface, coarsen, nearest_points
+from sgm_jax.geometry.components import Edges, adjacency, distinct_edges, nearest_seed
+from sgm_jax.geometry.sampling import farthest_points, nearest_points
+from sgm_jax.meshes.mesh import edge_lengths, length_graph
+from sgm_jax.meshes.preprocess.surface import Surface, coarsen
 from sgm_jax.runtime.compilation import compiled
 
 PATCHES = 3072
@@ -61,7 +63,7 @@ def sample_surface(
     # Normals keep the two sides of a narrow gap apart.
     places = np.hstack([patches.points, 0.012 * np.sqrt(patches.areas.sum()) * patches.normals])
     order = np.resize(rng.permutation(len(places)), PATCHES)
-    chosen = order[np.asarray(farthest_points(places[order].T.astype(np.float32), count))]
+    chosen = order[np.asarray(_spread(places[order].T.astype(np.float32), count))]
     _, owners = nearest_seed(length_graph(patches.points, patches.edges), chosen)
     if (stray := owners < 0).any():
         owners[stray] = nearest_points(places[stray], places[chosen])
@@ -72,16 +74,11 @@ def sample_surface(
 
 
 @partial(compiled, static=["count"])
-def farthest_points(coordinates: Float[Array, "k p"], count: int) -> Int[Array, "count"]:
-    """Starting from the first point, always the one farthest from those already taken."""
-    numbers = jnp.arange(coordinates.shape[1])
+def _spread(coordinates: Float[Array, "k p"], count: int) -> Int[Array, "count"]:
+    def squared_from(point: Array) -> Array:
+        return sum((row - row[point]) ** 2 for row in coordinates)
 
-    def take(state: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Array]:
-        gaps, latest = state
-        gaps = jnp.minimum(gaps, sum((row - row[latest]) ** 2 for row in coordinates))
-        return (gaps, jnp.max(jnp.where(gaps == gaps.max(), numbers, 0))), latest
-
-    return jax.lax.scan(take, (jnp.full(len(numbers), jnp.inf), numbers[0]), length=count)[1]
+    return farthest_points(squared_from, jnp.int32(0), count)
 
 
 @partial(compiled, static=["sources"])
@@ -104,7 +101,7 @@ def _nearest_in_two_rings(
     points: Float[np.ndarray, "n 3"], links: Edges
 ) -> tuple[Int[np.ndarray, "n k"], Float[np.ndarray, "n k"]]:
     count = len(points)
-    ring = csr_array((np.ones(len(links)), tuple(links.T)), (count, count))
+    ring = adjacency(count, links)
     ring = ring + ring.T + eye_array(count)
     # Direct links come first, or a thin bridge between two dense regions could be lost.
     rings = (ring @ ring + count * ring).tocoo()

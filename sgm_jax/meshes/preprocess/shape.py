@@ -3,39 +3,22 @@
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Int
 from scipy.sparse import csr_array
 
+from sgm_jax.geometry.sampling import nearest_points
+from sgm_jax.geometry.transforms import Pose, principal_axes
+from sgm_jax.geometry.vectors import norms
 from sgm_jax.meshes.fit.arap import Springs, springs_of
-from sgm_jax.meshes.mesh import Mesh, lengths
+from sgm_jax.meshes.mesh import Mesh
 from sgm_jax.meshes.model.tokens import TOKENS
 from sgm_jax.meshes.preprocess.sampling import FAR, Sampling, sample_surface
-from sgm_jax.meshes.preprocess.surface import (
-    Surface,
-    averaging,
-    coarsen,
-    nearest_points,
-    surface_of,
-)
+from sgm_jax.meshes.preprocess.surface import Surface, averaging, coarsen, surface_of
 from sgm_jax.meshes.preprocess.triangles import Cover, cover_of
 
 MOST_POINTS = 14_000
 SAMPLINGS = 3
 NODES = 1024
-
-
-class Frame(NamedTuple):
-    """Centred, turned onto the principal axes, and scaled to an area of 1."""
-
-    centre: Float[np.ndarray, "3"]
-    axes: Float[np.ndarray, "3 3"]
-    unit: float
-
-    def inward(self, points: Float[np.ndarray, "p 3"]) -> Float[np.ndarray, "p 3"]:
-        return (points - self.centre) @ self.axes / self.unit
-
-    def outward(self, points: Float[np.ndarray, "p 3"]) -> Float[np.ndarray, "p 3"]:
-        return self.unit * points @ self.axes.T + self.centre
 
 
 class Shape(NamedTuple):
@@ -54,7 +37,7 @@ class Shape(NamedTuple):
     """
 
     cover: Cover
-    frame: Frame
+    frame: Pose
     surface: Surface
     points_of_vertices: Int[np.ndarray, "v"]
     samplings: list[Sampling]
@@ -78,8 +61,8 @@ def shape_of(mesh: Mesh, rng: np.random.Generator, mirror: bool = False) -> Shap
     cover = cover_of(mesh)
     frame, faces = principal_frame(cover.fine), cover.fine.faces
     if mirror:
-        frame, faces = frame._replace(axes=frame.axes * [1, 1, -1]), faces[:, ::-1]
-    points = frame.inward(cover.fine.vertices)
+        frame, faces = frame._replace(rotation=frame.rotation * [1, 1, -1]), faces[:, ::-1]
+    points = frame.undo(cover.fine.vertices)
     # Numbered along the main axis, so that the file's order cannot steer the random draws.
     groups = np.argsort(np.argsort(points[:, 0]))
     surface = surface_of(Mesh(points[np.argsort(groups)], groups[faces]))
@@ -103,7 +86,7 @@ def interpolation(surface: Surface, sampling: Sampling, reach: float = 0.55) -> 
     """
     owners = sampling.owners[sampling.groups]
     near, linked = sampling.neighbours[owners, :8], sampling.steps[owners, :8] < FAR
-    squared = lengths(sampling.points[near] - surface.points[:, None]) ** 2
+    squared = norms(sampling.points[near] - surface.points[:, None]) ** 2
     squared *= len(sampling.chosen) / (2 * reach**2 * surface.areas.sum())
     weights = np.exp(-np.minimum(squared, 30)) * linked
     weights /= weights.sum(axis=1, keepdims=True)
@@ -111,13 +94,8 @@ def interpolation(surface: Surface, sampling: Sampling, reach: float = 0.55) -> 
     return csr_array((weights.ravel(), near.ravel(), starts), (len(near), len(sampling.chosen)))
 
 
-def principal_frame(mesh: Mesh) -> Frame:
-    """Right-handed, with the longest axis first. Each points to its longer tail."""
+def principal_frame(mesh: Mesh) -> Pose:
+    """To the file from a mesh's own coordinates: centred, on its principal axes, and of area 1."""
     areas = mesh.vertex_areas()
     centre = areas @ mesh.vertices / areas.sum()
-    offsets = mesh.vertices - centre
-    axes = np.linalg.eigh(offsets.T * areas @ offsets)[1][:, ::-1]
-    along = offsets @ axes
-    first, second, _ = (axes * np.where(areas @ (along * along * along) < 0, -1, 1)).T
-    axes = np.column_stack([first, second, np.cross(first, second)])
-    return Frame(centre, axes, areas.sum() ** 0.5)
+    return Pose(principal_axes(mesh.vertices - centre, areas), centre, areas.sum() ** 0.5)

@@ -5,18 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 from scipy.sparse import csr_array
-from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
-from sgm_jax.meshes.mesh import (
-    Edges,
-    Mesh,
-    distinct_edges,
-    edge_lengths,
-    lengths,
-    normalised,
-    pieces,
-)
+from sgm_jax.geometry.components import Edges, component_labels, distinct_edges
+from sgm_jax.geometry.sampling import nearest_points
+from sgm_jax.geometry.vectors import directions, norms
+from sgm_jax.meshes.mesh import Mesh, edge_lengths
 
 
 class Surface(NamedTuple):
@@ -37,13 +31,13 @@ class Surface(NamedTuple):
 def surface_of(mesh: Mesh) -> Surface:
     """One patch for each vertex."""
     vectors = mesh.area_vectors()
-    sums = mesh.to_vertices(np.column_stack([vectors, lengths(vectors)]))
+    sums = mesh.to_vertices(np.column_stack([vectors, norms(vectors)]))
     edges, counts = distinct_edges(mesh.sides())
     border = edges[counts == 1]
     halves = np.repeat(edge_lengths(mesh.vertices, border) / 2, 2)
     rims = np.bincount(border.ravel(), halves, minlength=len(mesh.vertices))
     areas = sums[:, 3] + 1e-12 * sums[:, 3].mean()
-    return Surface(mesh.vertices, normalised(sums[:, :3]), areas, rims, edges)
+    return Surface(mesh.vertices, directions(sums[:, :3]), areas, rims, edges)
 
 
 def averaging(areas: Float[np.ndarray, "n"], groups: Int[np.ndarray, "n"]) -> csr_array:
@@ -57,7 +51,7 @@ def merge(surface: Surface, groups: Int[np.ndarray, "n"]) -> Surface:
     mean = averaging(surface.areas, groups)
     return Surface(
         points=mean @ surface.points,
-        normals=normalised(mean @ surface.normals),
+        normals=directions(mean @ surface.normals),
         areas=np.bincount(groups, surface.areas),
         rims=np.bincount(groups, surface.rims),
         edges=distinct_edges(groups[surface.edges])[0],
@@ -73,7 +67,7 @@ def grid_groups(surface: Surface, side: float, rng: np.random.Generator) -> Int[
     boxes = np.floor(surface.points @ turn / side).astype(np.int64)
     keys = 2 * (boxes @ [1, 1 << 20, 1 << 40]) + (surface.normals @ turn.sum(axis=1) > 0)
     inside = keys[surface.edges[:, 0]] == keys[surface.edges[:, 1]]
-    return pieces(surface.edges[inside], len(keys))
+    return component_labels(len(keys), surface.edges[inside], by_scipy=True)
 
 
 def coarsen(
@@ -99,9 +93,3 @@ def simplify(mesh: Mesh, most: int) -> tuple[Mesh, Int[np.ndarray, "n"]]:
     patches, groups = coarsen(surface_of(mesh), most, np.random.default_rng(0))
     faces = groups[mesh.faces]
     return Mesh(patches.points, faces[(faces != np.roll(faces, 1, axis=1)).all(axis=1)]), groups
-
-
-def nearest_points(
-    queries: Float[np.ndarray, "q k"], points: Float[np.ndarray, "n k"]
-) -> Int[np.ndarray, "q"]:
-    return KDTree(points, balanced_tree=False).query(queries)[1]

@@ -6,7 +6,8 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy.spatial import KDTree
 
-from sgm_jax.meshes.mesh import Mesh, lengths, normalised
+from sgm_jax.geometry.vectors import directions, norms
+from sgm_jax.meshes.mesh import Mesh
 from sgm_jax.meshes.preprocess.repair import LONGEST_EDGE, repair, subdivide
 
 CANDIDATES = 6
@@ -41,7 +42,7 @@ def project(
     """The closest point on the nearest few triangles. Those that face like `normals` gain."""
     mesh, original = cover.fine, cover.original
     pull = 0.0 if normals is None else NORMAL_WEIGHT * mesh.area**0.5
-    facings = pull * normalised(mesh.area_vectors())
+    facings = pull * directions(mesh.area_vectors())
     wishes = np.zeros_like(points) if normals is None else pull * normals
     tree = KDTree(mesh.vertices[mesh.faces].mean(axis=1), balanced_tree=False, compact_nodes=False)
 
@@ -49,7 +50,7 @@ def project(
         near = tree.query(points, CANDIDATES if normals is not None else 8 * CANDIDATES)[1]
         near = np.minimum(near, len(mesh.faces) - 1)
         _, misses = closest_weights(points[:, None], mesh.vertices[mesh.faces[near]])
-        costs = misses**2 + lengths(facings[near] - wishes[:, None]) ** 2
+        costs = misses**2 + norms(facings[near] - wishes[:, None]) ** 2
         faces = cover.parents[near[np.arange(len(near)), costs.argmin(axis=1)]]
         weights, _ = closest_weights(points, original.vertices[original.faces[faces]])
         return SurfacePoints(faces, weights)

@@ -14,9 +14,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from sgm_jax.graphs.padded import PaddedGraph
-from sgm_jax.matching.indexing import totals
-from sgm_jax.matching.problem import Problem, arcs
+from sgm_jax.geometry.arrays import segment_sum
+from sgm_jax.graphs.padded import PaddedGraph, arcs
+from sgm_jax.matching.numerics import single_precision
+from sgm_jax.matching.problem import Problem
 from sgm_jax.matching.quadratic import as_matrix, assign, pull
 
 
@@ -53,6 +54,7 @@ class _Walk(NamedTuple):
 
 def follow_path(problem: Problem, key: PRNGKeyArray, path: Path) -> Int[Array, "n"]:
     """A match of high gain. Nothing is random: the key is there because every method takes one."""
+    problem = single_precision(problem)
     left, values, right = jnp.linalg.svd(problem.edge_gains, full_matrices=False)
     own = _regulariser(problem.source, (left * values) @ left.T)
     other = _regulariser(problem.target, (right.T * values) @ right)
@@ -97,4 +99,4 @@ def _regulariser(graph: PaddedGraph, factors: Float[Array, "m m"]) -> Float[Arra
     """Σ AᵢᵀAᵢ over the adjacency matrices Aᵢ whose weights are the factors of K_e."""
     (tails, heads), size = arcs(graph), len(graph.nodes)
     meeting = jnp.tile(factors / 2, (2, 2)) * (tails[:, None] == tails)
-    return totals(totals(meeting, heads, size).T, heads, size)
+    return segment_sum(segment_sum(meeting, heads, size).T, heads, size)

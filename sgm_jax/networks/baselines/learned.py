@@ -14,9 +14,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from sgm_jax.curves.srvf import reverse, srvf, srvf_norm
-from sgm_jax.graphs.padded import PaddedGraph
-from sgm_jax.matching.indexing import take
-from sgm_jax.matching.problem import Problem, arcs
+from sgm_jax.geometry.arrays import take
+from sgm_jax.graphs.padded import PaddedGraph, arcs
+from sgm_jax.matching.problem import Problem
 from sgm_jax.matching.quadratic import (
     as_matrix,
     assign,
@@ -27,7 +27,7 @@ from sgm_jax.matching.quadratic import (
 )
 from sgm_jax.matching.rounding import fill
 from sgm_jax.matching.sinkhorn import LOG_ZERO, sinkhorn
-from sgm_jax.networks.matcher import Lesson, Matcher, TwoLayers, arc_sums, degrees
+from sgm_jax.networks.matcher import Matcher, Targets, TwoLayers, arc_sums, degrees
 
 _GAIN_LIMIT = 20.0  # in units; a pin or a ban would swamp the other inputs
 
@@ -35,8 +35,8 @@ _SHARPNESS = 5.0  # the inverse of the Sinkhorn temperature
 
 _PIECES = 4  # that an edge's SRVF is averaged over
 
-Nodes = Float[Array, "n width"]
-Arcs = Float[Array, "2m width"]
+OnNodes = Float[Array, "n width"]
+OnArcs = Float[Array, "2m width"]
 
 
 def relative_gains(problem: Problem) -> Float[Array, "n n2"]:
@@ -59,11 +59,11 @@ class Baseline(Matcher):
         """The pairs that the permutation loss counts."""
         return problem.allowed
 
-    def loss(self, problem: Problem, lesson: Lesson, key: PRNGKeyArray) -> Float[Array, ""]:
+    def loss(self, problem: Problem, targets: Targets, key: PRNGKeyArray) -> Float[Array, ""]:
         """Minus the soft gain, plus the permutation loss (cross-entropy)."""
         soft = soft_match(problem, self(problem), steps=20)
-        gain = soft_gain(problem._replace(edge_gains=lesson.edge_gains), soft) / problem.unit
-        truth = as_matrix(problem, lesson.truth)
+        gain = soft_gain(problem._replace(edge_gains=targets.edge_gains), soft) / problem.unit
+        truth = as_matrix(problem, targets.truth)
         surprise = -jnp.log(jnp.maximum(jnp.where(truth > 0, soft, 1 - soft), 0) + 1e-6)
         counted = self.attended(problem, soft, truth)
         return (jnp.sum(surprise, where=counted) - gain) / problem.size
@@ -117,7 +117,7 @@ class Features(nn.Module):
     width: int
 
     @nn.compact
-    def __call__(self, graph: PaddedGraph) -> tuple[Nodes, Arcs]:
+    def __call__(self, graph: PaddedGraph) -> tuple[OnNodes, OnArcs]:
         forward = srvf(graph.curves)
         shapes = jnp.concatenate([forward, reverse(forward)])
         segments = shapes.shape[1]
@@ -133,7 +133,7 @@ class GraphConvolution(nn.Module):
     """PCA-GM's layer: a node and the mean of its neighbours, weighted by the edges' shapes."""
 
     @nn.compact
-    def __call__(self, graph: PaddedGraph, nodes: Nodes, edges: Arcs) -> tuple[Nodes, Arcs]:
+    def __call__(self, graph: PaddedGraph, nodes: OnNodes, edges: OnArcs) -> tuple[OnNodes, OnArcs]:
         width = nodes.shape[1]
         weights = nn.softplus(nn.Dense(1)(edges))
         messages = take(nn.relu(nn.Dense(width)(nodes)), arcs(graph)[1])
@@ -145,7 +145,7 @@ class ChannelIndependentEmbedding(nn.Module):
     """CIE's layer: each channel has its own edge weights, and the edges are updated too."""
 
     @nn.compact
-    def __call__(self, graph: PaddedGraph, nodes: Nodes, edges: Arcs) -> tuple[Nodes, Arcs]:
+    def __call__(self, graph: PaddedGraph, nodes: OnNodes, edges: OnArcs) -> tuple[OnNodes, OnArcs]:
         width, (tails, heads) = nodes.shape[1], arcs(graph)
         gates, messages = nn.Dense(width)(edges), nn.Dense(width)(nodes)
         near, far = take(messages, tails), take(messages, heads)
@@ -158,7 +158,7 @@ class Affinity(nn.Module):
     """A bilinear score of two graphs' embeddings, and a learned multiple of the node gain."""
 
     @nn.compact
-    def __call__(self, problem: Problem, source: Nodes, target: Nodes) -> Float[Array, "n n2"]:
+    def __call__(self, problem: Problem, source: OnNodes, target: OnNodes) -> Float[Array, "n n2"]:
         width = source.shape[1]
         change = self.param("metric", nn.initializers.zeros, (width, width))
         scale, offset = self.param("node_gain", nn.initializers.zeros, 2)

@@ -7,8 +7,8 @@ into an objective, and they force every node of the smaller graph into the match
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from sgm_jax.curves.norms import safe_norm
 from sgm_jax.curves.srvf import srvf, srvf_norm
+from sgm_jax.geometry.vectors import norms
 from sgm_jax.graphs.padded import PaddedGraph
 from sgm_jax.matching.problem import Problem
 
@@ -26,7 +26,7 @@ def published_problem(problem: Problem) -> Problem:
     counts = jnp.sum(source.node_mask), jnp.sum(target.node_mask)
     filled = jnp.arange(room) < jnp.maximum(*counts)
     real = source.node_mask[:, None] & target.node_mask
-    apart = jnp.where(real, safe_norm(source.nodes[:, None] - target.nodes), 0)
+    apart = jnp.where(real, norms(source.nodes[:, None] - target.nodes), 0)
     apart = jnp.where(real, apart, jnp.trace(apart) / jnp.maximum(jnp.minimum(*counts), 1))
 
     edge_weight = problem.metric.edge_weight

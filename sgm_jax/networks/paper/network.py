@@ -7,11 +7,12 @@ import jax.numpy as jnp
 import jraph
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from sgm_jax.matching.indexing import take, totals
-from sgm_jax.matching.problem import Problem, arcs
+from sgm_jax.geometry.arrays import segment_sum, take
+from sgm_jax.graphs.padded import arcs
+from sgm_jax.matching.problem import Problem
 from sgm_jax.matching.quadratic import assign, gumbel_search, pull, soft_gain
 from sgm_jax.matching.sinkhorn import LOG_ZERO, sinkhorn
-from sgm_jax.networks.matcher import Lesson, Matcher, TwoLayers, neighbour_sums
+from sgm_jax.networks.matcher import Matcher, Targets, TwoLayers, neighbour_sums
 from sgm_jax.networks.paper.affinities import published_problem
 
 LOG_OFFSET = 1e-6  # stands for the paper's ξ: a pair with no edges has a finite logarithm
@@ -39,8 +40,8 @@ class PairAttention(nn.Module):
         )
         real = jnp.tile(problem.source.edge_mask[:, None] & problem.target.edge_mask, (2, 2))
         links = jnp.tile(problem.edge_gains / 2, (2, 2)).ravel()
-        counts = totals(1.0 * real.ravel(), hearers, size**2)
-        links = jnp.append(links, totals(links, hearers, size**2) / jnp.maximum(counts, 1))
+        counts = segment_sum(1.0 * real.ravel(), hearers, size**2)
+        links = jnp.append(links, segment_sum(links, hearers, size**2) / jnp.maximum(counts, 1))
         hearers, speakers = (jnp.append(ends, jnp.arange(size**2)) for ends in (hearers, speakers))
 
         # A pair has one feature, so the linear map can wait until the weighted sum is taken.
@@ -48,7 +49,9 @@ class PairAttention(nn.Module):
         logits = own * (near @ node_map) + heard * (far @ node_map) + links * (between @ link_map)
         real = jnp.append(real, jnp.ones(size**2, bool))
         logits = jnp.where(real, nn.leaky_relu(logits, 0.2), LOG_ZERO)
-        mixed = totals(jraph.segment_softmax(logits, hearers, size**2) * heard, hearers, size**2)
+        mixed = segment_sum(
+            jraph.segment_softmax(logits, hearers, size**2) * heard, hearers, size**2
+        )
         bias = self.param("bias", nn.initializers.zeros, self.width)
         return mixed.reshape(size, size, 1) * node_map + bias
 
@@ -79,7 +82,7 @@ class PaperNet(Matcher):
             nodes = TwoLayers(width, name=f"f_u{layer}")(jnp.concatenate([edges, own], -1))
         return (nn.Dense(1, name="f_c")(nodes) + nn.Dense(1, name="f_e")(edges))[..., 0]
 
-    def loss(self, problem: Problem, lesson: Lesson, key: PRNGKeyArray) -> Float[Array, ""]:
+    def loss(self, problem: Problem, targets: Targets, key: PRNGKeyArray) -> Float[Array, ""]:
         """Minus Eq. 2 of the soft match, for each node."""
         square = published_problem(problem)
         soft = _doubly_stochastic(square, self(problem) / (2 * TEMPERATURE))

@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from sgm_jax.geometry.arrays import take
 from sgm_jax.matching.association import Association, Kept
 from sgm_jax.matching.belief_propagation import Messages, Wiring, pass_messages
-from sgm_jax.matching.indexing import take
 
 TEMPERATURE = 0.25  # in units of gain; where the untrained layers stay
 _LIMIT = 20.0  # on every logarithm, so that products of messages stay within float32

@@ -12,15 +12,15 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from sgm_jax.geometry.arrays import take
 from sgm_jax.matching.association import Association, Budget, associate, narrow
 from sgm_jax.matching.belief_propagation import Wiring, wire
-from sgm_jax.matching.candidates import ceilings, less_prices
-from sgm_jax.matching.indexing import take
+from sgm_jax.matching.candidates import ceilings, partial_sinkhorn
 from sgm_jax.matching.problem import Problem
 from sgm_jax.matching.quadratic import as_matrix
 from sgm_jax.matching.rounding import Solution, empty_solution, fill, fuse_all, round_odds
 from sgm_jax.matching.solver import RUNS, surplus
-from sgm_jax.networks.matcher import Lesson, Matcher, degrees
+from sgm_jax.networks.matcher import Matcher, Targets, degrees
 from sgm_jax.networks.sgm_net.flows import (
     Embedding,
     FirstEmbedding,
@@ -56,9 +56,9 @@ class Ranking(NamedTuple):
     def decide(self, problem: Problem, key: PRNGKeyArray) -> Float[Array, "pairs runs"]:
         """The log odds of the narrow graph's pairs, in each of several noisy runs."""
         graph, unit = self.narrow, problem.unit
-        noise = jax.random.gumbel(key, self.start.odds.shape) - jnp.euler_gamma
+        noise = jax.random.gumbel(key, self.start.odds.shape, jnp.float32) - jnp.euler_gamma
         gains = graph.pair_gains[:, None] + self.noise * unit * noise
-        return flow(self.deciding, wire(problem, graph), graph, self.start, gains, unit).odds
+        return flow(self.deciding, wire(graph, problem.sizes), graph, self.start, gains, unit).odds
 
 
 class SgmNet(Matcher):
@@ -83,7 +83,7 @@ class SgmNet(Matcher):
         start = FirstEmbedding(self.width, name="embedding")(wide, problem.unit, belief[wide[:2]])
         layers = Flows(self.ranking_layers, self.width, name="ranking")()
         gains = wide.pair_gains[:, None]
-        ranked = flow(layers, wire(problem, wide), wide, start, gains, problem.unit)
+        ranked = flow(layers, wire(wide, problem.sizes), wide, start, gains, problem.unit)
         fixed = jax.lax.stop_gradient(ranked)
         links = LinkOdds(self.width, name="links")(wide, problem.unit, ranked)
         few, kept = narrow(
@@ -103,22 +103,22 @@ class SgmNet(Matcher):
 
         return fill(problem, jax.lax.fori_loop(0, draws, draw, empty_solution(problem)).match)
 
-    def loss(self, problem: Problem, lesson: Lesson, key: PRNGKeyArray) -> Float[Array, ""]:
+    def loss(self, problem: Problem, targets: Targets, key: PRNGKeyArray) -> Float[Array, ""]:
         """Minus Eq. 2, plus each stage's surprise at the match of a long search. No label is used.
 
         Eq. 2 alone would teach the first stages to drop every rival, and all runs to agree.
         """
-        ranking, wanted = self(problem), as_matrix(problem, lesson.searched)
+        ranking, wanted = self(problem), as_matrix(problem, targets.searched)
         wide, few = ranking.wide, ranking.narrow
         attention = jnp.sum(jnp.exp(ranking.beliefs) - wanted * ranking.beliefs) / self.rounds
         linked = jnp.multiply(*take(wanted[wide[:2]], wide.ends))
         ranked = _surprise(ranking.odds, wanted[wide[:2]], wide.pair_mask)
         ranked += _surprise(ranking.link_odds, linked, wide.link_mask)
-        soft = _soft_matches(wire(problem, few), few, ranking.decide(problem, key))
+        soft = _soft_matches(wire(few, problem.sizes), few, ranking.decide(problem, key))
         missed = -jnp.log(jnp.mean(soft, axis=1) + _LEAST_CHANCE) @ (
             few.pair_mask * wanted[few[:2]]
         )
-        gain = _soft_gain(few, lesson, soft) / problem.unit
+        gain = _soft_gain(few, targets, soft) / problem.unit
         return (attention + ranked + missed - gain) / problem.size
 
 
@@ -137,11 +137,11 @@ def _soft_matches(
 
 
 def _soft_gain(
-    graph: Association, lesson: Lesson, soft: Float[Array, "pairs runs"]
+    graph: Association, targets: Targets, soft: Float[Array, "pairs runs"]
 ) -> Float[Array, ""]:
     """Eq. 2 on an association graph, with exact edge gains, as a mean over the runs."""
-    edges, others = graph.source_arcs[0], graph.target_arcs[0] % lesson.edge_gains.shape[1]
-    links = graph.link_mask * jnp.asarray(lesson.edge_gains)[edges, others]
+    edges, others = graph.source_arcs[0], graph.target_arcs[0] % targets.edge_gains.shape[1]
+    links = graph.link_mask * jnp.asarray(targets.edge_gains)[edges, others]
     return jnp.mean(graph.pair_gains @ soft + links @ jnp.multiply(*take(soft, graph.ends)))
 
 
@@ -168,7 +168,7 @@ class Attention(nn.Module):
             low, high = jnp.minimum(*views), jnp.maximum(*views)
             features = [*fixed, low / 2, high - low, jnp.maximum(belief, _LEAST) / 5]
             scores = (gains + low / 2) / _TEMPERATURE + perceive(layer, features)[0]
-            belief = less_prices(jnp.where(problem.allowed, scores, 2 * _LEAST))
+            belief = partial_sinkhorn(jnp.where(problem.allowed, scores, 2 * _LEAST))
             return belief, belief
 
         layers = Perceptrons(self.rounds, len(fixed) + 3, 1, self.width)()

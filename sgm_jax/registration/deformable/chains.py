@@ -4,23 +4,36 @@ A new side branch cuts its parent in two, and a lost one joins two branches. A t
 is in a new place, and yet ends the same branch.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
-from scipy.spatial import KDTree
 
+from sgm_jax.geometry.arrays import inverse_of
+from sgm_jax.geometry.polylines import points_at
+from sgm_jax.geometry.sampling import nearest_neighbours
+from sgm_jax.geometry.vectors import directions, norms
 from sgm_jax.graphs.shape_graph import ShapeGraph
-from sgm_jax.registration.constraints import Rules, edge_images
-from sgm_jax.registration.deformable.routes import Routes, join, points_at, routes_of, squares, unit
-from sgm_jax.registration.result import Chain, Walk, inverse_match
+from sgm_jax.matching.distance import match_edges
+from sgm_jax.registration.constraints import Kinds
+from sgm_jax.registration.deformable.routes import Routes, join, routes_of, shared_kinds
+from sgm_jax.registration.result import Chain, Walk
 
 _STATIONS = np.linspace(0, 1, 9)
-_MOST_STRETCH = 2.5  # of a chain between two matched pairs, or without any
-_CLOSED_COSINE = 0.3  # the least mean agreement in direction of two routes between matched pairs
-_OPEN_COSINE = 0.55  # and of two others
-_MOST_OFFSET = 0.3  # of two routes without a matched pair, as a share of their length
-_NEIGHBOURS = 6
+
+
+class Chaining(NamedTuple):
+    """When two routes are one branch. Tuned on made-up series and on neurons traced twice."""
+
+    most_stretch: float = 2.5  # of a chain between two matched pairs, or without any
+    closed_cosine: float = 0.3  # the least mean agreement in direction between two matched pairs
+    open_cosine: float = 0.55  # and elsewhere
+    most_offset: float = 0.3  # of two routes without a matched pair, as a share of their length
+    neighbours: int = 6  # the routes that one without a matched pair is compared with
+
+
+CHAINING = Chaining()
 
 _Graphs = tuple[ShapeGraph, ShapeGraph]
 _Free = list[Bool[np.ndarray, " m"]]  # the edges of either graph that are in no chain yet
@@ -35,11 +48,18 @@ class _Offers(NamedTuple):
 
 
 def chains_of(
-    source: ShapeGraph, target: ShapeGraph, match: Int[np.ndarray, " n"], rules: Rules
+    source: ShapeGraph,
+    target: ShapeGraph,
+    match: Int[np.ndarray, " n"],
+    kinds: Kinds | None = None,
+    forbid: Callable = lambda own, other: np.False_,
 ) -> list[Chain]:
-    """The chains of two graphs that lie on each other. No edge is in two of them."""
-    images = edge_images(source, target, match)
-    free = [images < 0, inverse_match(images, len(target.edges)) < 0]
+    """The chains of two graphs that lie on each other. No edge is in two of them.
+
+    `kinds` are those of the edges, and `forbid` rules out pairs of nodes, as in `Constraints`.
+    """
+    images = match_edges(source, target, match)
+    free = [images < 0, inverse_of(images, len(target.edges)) < 0]
     edges = np.flatnonzero(images >= 0)
     rows = zip(*(a.tolist() for a in (source.edges[edges], edges, images[edges])), strict=True)
     chains = [
@@ -51,23 +71,24 @@ def chains_of(
             break
         offers = find((source, target), match, free)
         order = np.argsort(-offers.merits, kind="stable")
-        order = order[(_allowed(offers, rules) & np.isfinite(offers.merits))[order]]
+        order = order[(_allowed(offers, kinds, forbid) & np.isfinite(offers.merits))[order]]
         arcs = offers.own.arcs[order].tolist(), offers.other.arcs[order].tolist()
         for own, other in zip(*arcs, strict=True):
             sides = list(zip(free, (own, other), strict=True))
-            if all(left[arc // 2] for left, route in sides for arc in route if arc >= 0):
+            if all(left[arc % len(left)] for left, route in sides for arc in route if arc >= 0):
                 chains.append(Chain(_walk(source, own), _walk(target, other)))
                 for left, walk in zip(free, chains[-1], strict=True):
                     left[list(walk.edges)] = False
     return chains
 
 
-def _allowed(offers: _Offers, rules: Rules) -> Bool[np.ndarray, " offers"]:
+def _allowed(offers: _Offers, kinds: Kinds | None, forbid: Callable) -> Bool[np.ndarray, " offers"]:
     """Routes must be of one kind, and must not bring together two nodes that are forbidden."""
-    own, other, size = offers.own, offers.other, len(rules.target.nodes)
-    ends = np.stack([own.tails * size + other.tails, own.heads * size + other.heads])
-    alike = own.kinds(rules.source.edges) & other.kinds(rules.target.edges) != 0
-    return alike & ~np.isin(ends, rules.forbidden @ [size, 1]).any(axis=0)
+    own, other = offers.own, offers.other
+    banned = forbid(own.tails, other.tails) | forbid(own.heads, other.heads)
+    if kinds is None:
+        return ~banned
+    return ~banned & (shared_kinds(own.edges, kinds[0]) & shared_kinds(other.edges, kinds[1]) != 0)
 
 
 def _closed_offers(graphs: _Graphs, match: np.ndarray, free: _Free) -> _Offers:
@@ -80,7 +101,7 @@ def _closed_offers(graphs: _Graphs, match: np.ndarray, free: _Free) -> _Offers:
     rows, columns = join(ends[: len(own.tails)], ends[len(own.tails) :])
     own, other = own.take(rows), other.take(columns)
     cosines = _agreement(_stations(graphs[0], own), _stations(graphs[1], other))
-    fits = (cosines > _CLOSED_COSINE) & _of_like_length(own, other)
+    fits = (cosines > CHAINING.closed_cosine) & _of_like_length(own, other)
     return _Offers(own, other, np.where(fits, 10 * cosines - own.sizes - other.sizes, -np.inf))
 
 
@@ -94,8 +115,8 @@ def _open_offers(graphs: _Graphs, match: np.ndarray, free: _Free) -> _Offers:
     kept = np.maximum(before[0][rows], before[1][columns]) < shared
     own, other, shared = own.take(rows[kept]), other.take(columns[kept]), shared[kept]
     cosines = _agreement(_stations(graphs[0], own, shared), _stations(graphs[1], other, shared))
-    merits = shared * (cosines - _OPEN_COSINE) - 0.02 * np.abs(own.lengths - other.lengths)
-    return _Offers(own, other, np.where(cosines > _OPEN_COSINE, merits, -np.inf))
+    merits = shared * (cosines - CHAINING.open_cosine) - 0.02 * np.abs(own.lengths - other.lengths)
+    return _Offers(own, other, np.where(cosines > CHAINING.open_cosine, merits, -np.inf))
 
 
 def _floating_offers(graphs: _Graphs, _match: np.ndarray, free: _Free) -> _Offers:
@@ -106,14 +127,16 @@ def _floating_offers(graphs: _Graphs, _match: np.ndarray, free: _Free) -> _Offer
     own = own.take(own.tails < own.heads)
     stations = _stations(graphs[0], own), _stations(graphs[1], other)
     marks = [side[:, 1::3].reshape(len(side), -1) for side in stations]
-    count = min(_NEIGHBOURS, len(other.tails))
-    columns = KDTree(marks[1]).query(marks[0], range(1, count + 1))[1].ravel()
+    count = min(CHAINING.neighbours, len(other.tails))
+    columns = nearest_neighbours(marks[0], marks[1], count)[1].ravel()
     rows = np.repeat(np.arange(len(own.tails)), count)
     own, other = own.take(rows), other.take(columns)
     stations = stations[0][rows], stations[1][columns]
-    offsets = np.sqrt(squares(stations[0] - stations[1])).mean(axis=1)
-    surplus = _MOST_OFFSET * np.minimum(own.lengths, other.lengths) - offsets
-    fits = (surplus > 0) & (_agreement(*stations) > _OPEN_COSINE) & _of_like_length(own, other)
+    offsets = norms(stations[0] - stations[1]).mean(axis=1)
+    surplus = CHAINING.most_offset * np.minimum(own.lengths, other.lengths) - offsets
+    fits = (
+        (surplus > 0) & (_agreement(*stations) > CHAINING.open_cosine) & _of_like_length(own, other)
+    )
     return _Offers(own, other, np.where(fits, surplus, -np.inf))
 
 
@@ -121,7 +144,7 @@ def _anchored_routes(
     graphs: _Graphs, match: np.ndarray, free: _Free, *, longest: int, beam: int
 ) -> list[Routes]:
     """For each graph, the routes from a matched node along free edges."""
-    matched = match >= 0, inverse_match(match, len(graphs[1].nodes)) >= 0
+    matched = match >= 0, inverse_of(match, len(graphs[1].nodes)) >= 0
     return [
         routes_of(graph, longest, starts=starts, usable=usable, beam=beam)
         for graph, starts, usable in zip(graphs, matched, free, strict=True)
@@ -140,16 +163,19 @@ def _stations(
 
 def _agreement(own: np.ndarray, other: np.ndarray) -> Float[np.ndarray, " offers"]:
     """The mean cosine between the steps from station to station of two routes."""
-    directions = (unit(np.diff(stations, axis=1)) for stations in (own, other))
-    return np.einsum("osk,osk->o", *directions) / (len(_STATIONS) - 1)
+    steps = (directions(np.diff(stations, axis=1)) for stations in (own, other))
+    return np.einsum("osk,osk->o", *steps) / (len(_STATIONS) - 1)
 
 
 def _of_like_length(own: Routes, other: Routes) -> Bool[np.ndarray, " offers"]:
     shorter, longer = np.sort([own.lengths, other.lengths], axis=0)
-    return longer <= _MOST_STRETCH * shorter
+    return longer <= CHAINING.most_stretch * shorter
 
 
-def _walk(graph: ShapeGraph, arcs: list[int]) -> Walk:
-    arcs = [arc for arc in arcs if arc >= 0]
-    nodes = graph.edges.ravel()[[*arcs, arcs[-1] ^ 1]]
-    return Walk(tuple(nodes.tolist()), tuple(arc // 2 for arc in arcs))
+def _walk(graph: ShapeGraph, route: list[int]) -> Walk:
+    backwards, edges = np.divmod([arc for arc in route if arc >= 0], len(graph.edges))
+    nodes = [
+        *graph.edges[edges, backwards].tolist(),
+        int(graph.edges[edges[-1], 1 - backwards[-1]]),
+    ]
+    return Walk(tuple(nodes), tuple(edges.tolist()))

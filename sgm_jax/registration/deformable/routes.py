@@ -1,14 +1,17 @@
-"""Routes: walks along a few edges of a graph, held in arrays so that no loop visits them.
+"""Routes: walks along a few edges of a graph, held in arrays so that no loop visits them."""
 
-An arc is an edge with a direction. Arc 2e is edge e as stored, and arc 2e + 1 is its reverse.
-"""
-
+import functools
+import operator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from sgm_jax.geometry.arrays import AnyArray, take
+from sgm_jax.geometry.polylines import curve_lengths
+from sgm_jax.geometry.vectors import norms
+from sgm_jax.graphs.padded import arcs
 from sgm_jax.graphs.shape_graph import ShapeGraph
 
 _HUB = 6  # no route passes through a node with more edges, as all would fan out there
@@ -22,6 +25,7 @@ class Routes:
     tails: Int[np.ndarray, " routes"]
     heads: Int[np.ndarray, " routes"]
     steps: Float[np.ndarray, "routes longest"]  # the length of each arc, and 0 for none
+    edge_count: int  # m: arc e is edge e, and arc m + e is its reverse
 
     @cached_property
     def sizes(self) -> Int[np.ndarray, " routes"]:
@@ -32,16 +36,21 @@ class Routes:
         return self.steps.sum(axis=1)
 
     @cached_property
-    def end_arcs(self) -> Int[np.ndarray, "2 routes"]:
+    def edges(self) -> Int[np.ndarray, "routes longest"]:
+        """The edges of each route. A short one repeats its first."""
+        return np.where(self.arcs < 0, self.arcs[:, :1], self.arcs) % max(self.edge_count, 1)
+
+    @property
+    def end_arcs(self) -> Int[np.ndarray, "routes 2"]:
         """The arcs by which each route leaves its tail and, walked backwards, its head."""
-        return np.stack([self.arcs[:, 0], self.arcs[np.arange(len(self.arcs)), self.sizes - 1] ^ 1])
+        last, count = self.arcs[np.arange(len(self.arcs)), self.sizes - 1], self.edge_count
+        return np.column_stack(
+            [self.arcs[:, 0], np.where(last < count, last + count, last - count)]
+        )
 
     def take(self, chosen: np.ndarray) -> "Routes":
-        return Routes(self.arcs[chosen], self.tails[chosen], self.heads[chosen], self.steps[chosen])
-
-    def kinds(self, edge_kinds: Int[np.ndarray, " m"]) -> Int[np.ndarray, " routes"]:
-        """The bits that all edges of each route share."""
-        return np.bitwise_and.reduce(np.append(edge_kinds, -1)[self.arcs // 2], axis=1)
+        parts = self.arcs, self.tails, self.heads, self.steps
+        return Routes(*(part[chosen] for part in parts), edge_count=self.edge_count)  # type: ignore
 
     def places(self, shares: Float[np.ndarray, "*routes count"], points: int) -> np.ndarray:
         """Where these shares of each route's length lie, as fractional rows of all curve points."""
@@ -50,20 +59,8 @@ class Routes:
         step = np.sum(wanted[:, :, None] > reached[:, None], axis=2)
         at = np.arange(len(step))[:, None], np.minimum(step, self.sizes[:, None] - 1)
         left = np.clip((reached[at] - wanted) / np.maximum(self.steps[at], 1e-300), 0, 1)
-        edges, backwards = np.divmod(self.arcs[at], 2)
+        backwards, edges = np.divmod(self.arcs[at], max(self.edge_count, 1))
         return edges * points + (points - 1) * np.where(backwards, left, 1 - left)
-
-
-def points_at(curves: Float[np.ndarray, "m points k"], places: np.ndarray) -> np.ndarray:
-    """The points that `Routes.places` found, on these curves or on moved copies of them."""
-    points = curves.reshape(-1, curves.shape[2])
-    before = np.minimum(places.astype(int), len(points) - 2)
-    start, end = points.take(before, axis=0), points.take(before + 1, axis=0)
-    return start + (places - before)[..., None] * (end - start)
-
-
-def curve_lengths(graph: ShapeGraph) -> Float[np.ndarray, " m"]:
-    return np.sqrt(squares(np.diff(graph.curves, axis=1))).sum(axis=1)
 
 
 def routes_of(
@@ -78,25 +75,27 @@ def routes_of(
 
     Of the routes that share their first arc and their size, the `beam` straightest are kept.
     """
-    tails, heads = graph.edges.ravel(), graph.edges[:, ::-1].ravel()
-    lengths = np.append(np.repeat(curve_lengths(graph), 2), 0)
-    arcs = np.arange(len(tails)) if usable is None else np.flatnonzero(np.repeat(usable, 2))
-    onward = arcs[graph.degrees[tails[arcs]] <= _HUB]
-    walks = [(arcs if starts is None else arcs[starts[tails[arcs]]])[:, None]]
+    (tails, heads), lengths = arcs(graph), np.append(np.tile(curve_lengths(graph.curves), 2), 0)
+    firsts = np.arange(len(tails)) if usable is None else np.flatnonzero(np.tile(usable, 2))
+    onward = firsts[graph.degrees[tails[firsts]] <= _HUB]
+    walks = [(firsts if starts is None else firsts[starts[tails[firsts]]])[:, None]]
     while len(walks) < longest and len(walks[-1]):
         rows, following = join(heads[walks[-1][:, -1]], tails[onward])
         longer = np.column_stack([walks[-1][rows], onward[following]])
         longer = longer[(tails[longer] != heads[longer[:, -1:]]).all(axis=1)]
-        span = np.sqrt(
-            squares(graph.nodes[heads[longer[:, -1]]] - graph.nodes[tails[longer[:, 0]]])
-        )
+        span = norms(graph.nodes[heads[longer[:, -1]]] - graph.nodes[tails[longer[:, 0]]])
         walks.append(longer[ranks(longer[:, 0], span - lengths[longer].sum(axis=1)) < beam])
     table = np.concatenate(
         [np.pad(w, ((0, 0), (0, len(walks) - w.shape[1])), constant_values=-1) for w in walks]
     )
     ends = np.concatenate([heads[walk[:, -1]] for walk in walks])
-    routes = Routes(table, tails[table[:, 0]], ends, lengths[table])
+    routes = Routes(table, tails[table[:, 0]], ends, lengths[table], len(graph.edges))
     return routes.take(np.argsort(routes.tails, kind="stable"))
+
+
+def shared_kinds(edges: Int[AnyArray, "routes longest"], kinds: Int[AnyArray, " m"]) -> AnyArray:
+    """The bits that all edges of each route share."""
+    return functools.reduce(operator.and_, take(kinds, edges.T))
 
 
 def join(
@@ -116,11 +115,3 @@ def ranks(groups: Int[np.ndarray, " n"], scores: Float[np.ndarray, " n"]) -> Int
     places = np.empty(len(order), int)
     places[order] = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
     return places
-
-
-def squares(vectors: Float[np.ndarray, "*shape k"]) -> Float[np.ndarray, "*shape"]:
-    return np.einsum("...k,...k->...", vectors, vectors)
-
-
-def unit(vectors: Float[np.ndarray, "*shape k"]) -> Float[np.ndarray, "*shape k"]:
-    return vectors / np.sqrt(squares(vectors) + 1e-30)[..., None]

@@ -80,15 +80,15 @@ def _distance_methods(study: Study) -> str:
     if study.flipped.any():
         steps.append(f"Mirror images ({study.flipped.sum()}) were flipped to the others' side.")
     if settings.measure == "shape":
-        fine, coarse = settings.outline_nodes
+        fine, coarse = settings.backbone_nodes
         steps.append(
-            f"Each was reduced to outlines of its main branches, of {fine} and {coarse} nodes."
+            f"Each was reduced to backbones of its main branches, of {fine} and {coarse} nodes."
         )
     steps.append(
         f"Every two were centred, {size}, and compared {_POSES[settings.align]} by the elastic "
         f"graph distance d (λ = {settings.edge_weight:g}, ε = {settings.null_cost:g})."
     )
     if settings.measure == "shape":
-        steps.append("Their distance was 2d / (d + d₀), averaged over the two outlines,")
+        steps.append("Their distance was 2d / (d + d₀), averaged over the two backbones,")
         steps.append("where d₀ is d with nothing matched.")
     return " ".join(steps)

@@ -1,0 +1,117 @@
+"""Two graphs in an order and a numbering that depend on their shapes alone, and the way back."""
+
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from jaxtyping import Int
+
+from sgm_jax.geometry.arrays import inverse_of
+from sgm_jax.geometry.transforms import Pose
+from sgm_jax.graphs.canonical import Canonical, canonical_form, common_space, in_space
+from sgm_jax.graphs.padded import Capacity, PaddedGraph, capacity_for, pad_graph
+from sgm_jax.graphs.shape_graph import ShapeGraph
+from sgm_jax.registration.constraints import Constraints, constraints_for
+from sgm_jax.registration.options import Corrections, Options
+from sgm_jax.registration.rigid import Cloud, cloud_of
+
+Made = TypeVar("Made")
+
+
+class Preparations:
+    """What one job has made of its graphs and options, so that it makes nothing twice."""
+
+    def __init__(self) -> None:
+        self._made: dict[tuple, Any] = {}
+
+    def __call__(self, make: Callable[..., Made], *arguments: Hashable) -> Made:
+        if (made := self._made.get((make, *arguments))) is None:
+            made = self._made[make, *arguments] = make(*arguments)
+        return made
+
+
+class Pair(NamedTuple):
+    """The source is the first graph and the target the second, unless they are `swapped`.
+
+    `inward` methods take what is said of the first and second graphs as given, and say it of the
+    source and target. `outward` methods do the reverse.
+    """
+
+    first: Canonical
+    second: Canonical
+    swapped: bool
+    constraints: Constraints  # from the source to the target
+    options: Options
+    once: Preparations
+
+    @property
+    def source(self) -> ShapeGraph:
+        return (self.second if self.swapped else self.first).graph
+
+    @property
+    def target(self) -> ShapeGraph:
+        return (self.first if self.swapped else self.second).graph
+
+    @property
+    def size(self) -> int:
+        return max(len(self.first.node_order), len(self.second.node_order))
+
+    def padded(self) -> tuple[Capacity, PaddedGraph, PaddedGraph]:
+        source, target = self.source, self.target
+        capacity = capacity_for(source, target)
+        return (
+            capacity,
+            self.once(pad_graph, source, capacity),
+            self.once(pad_graph, target, capacity),
+        )
+
+    def clouds(self, capacity: Capacity) -> tuple[Cloud, Cloud]:
+        own, other = (self.once(_cloud, graph, capacity) for graph in (self.source, self.target))
+        return own, other
+
+    def inward_match(self, match: Int[np.ndarray, " n"]) -> Int[np.ndarray, " source"]:
+        match = np.append(self.second.node_places, -1)[match[self.first.node_order]]
+        return inverse_of(match, len(self.second.node_order)) if self.swapped else match
+
+    def outward_match(self, match: Int[np.ndarray, " source"]) -> Int[np.ndarray, " n"]:
+        """`match` may be padded."""
+        return self._outward(match, self.first.node_places, self.second.node_order)
+
+    def outward_edges(self, edge_match: Int[np.ndarray, " source"]) -> Int[np.ndarray, " m"]:
+        return self._outward(edge_match, self.first.edge_places, self.second.edge_order)
+
+    def _outward(self, partners: np.ndarray, places: np.ndarray, order: np.ndarray) -> np.ndarray:
+        partners = inverse_of(partners, len(places)) if self.swapped else partners
+        return np.concatenate([order, [-1]])[partners[places]]
+
+    def inward_pose(self, pose: Pose) -> Pose:
+        pose = self.first.pose.then(pose).then(self.second.back)
+        return pose.inverse() if self.swapped else pose
+
+    def outward_pose(self, pose: Pose) -> Pose:
+        pose = Pose(pose.rotation, pose.shift, float(pose.scale))
+        return self.first.back.then(pose.inverse() if self.swapped else pose).then(self.second.pose)
+
+
+def pair_of(
+    graphs: tuple[ShapeGraph, ShapeGraph],
+    options: Options,
+    fixed: Corrections | None,
+    once: Preparations,
+) -> Pair:
+    """Two graphs in canonical form, of which the one of fewer nodes is the source."""
+    terms = common_space(graphs, options.points), options.unit, options.align != "none"
+    first, second = once(_form, graphs[0], *terms), once(_form, graphs[1], *terms)
+    swapped = first.rank > second.rank
+    constraints = constraints_for([first, second], swapped, options.separate_types, fixed)
+    return Pair(first, second, swapped, constraints, options, once)
+
+
+def _form(
+    graph: ShapeGraph, space: tuple[int, int], unit: float | None, upright: bool
+) -> Canonical:
+    return canonical_form(in_space(graph, *space), unit=unit, upright=upright)
+
+
+def _cloud(graph: ShapeGraph, capacity: Capacity) -> Cloud:
+    return cloud_of(pad_graph(graph, capacity), capacity.nodes)
