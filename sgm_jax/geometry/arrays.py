@@ -46,8 +46,8 @@ def put(rows: Shaped[AnyArray, "n *rest"], at: AnyArray, values: AnyArray) -> An
 
 def padded(rows: np.ndarray, size: int, dtype: Any, fill: float = 0) -> np.ndarray:
     """`rows`, followed by `fill` up to `size` rows."""
-    result: np.ndarray = np.full((size, *rows.shape[1:]), fill, dtype)
-    result[: len(rows)] = rows
+    result: np.ndarray = np.empty((size, *rows.shape[1:]), dtype)
+    result[: len(rows)], result[len(rows) :] = rows, fill
     return result
 
 

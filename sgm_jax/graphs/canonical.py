@@ -93,6 +93,15 @@ class Canonical:
         return np.argsort(self.edge_order)
 
     @cached_property
+    def given_nodes(self) -> Int[np.ndarray, " n+1"]:
+        """`node_order`, and -1 for -1."""
+        return np.append(self.node_order, -1)
+
+    @cached_property
+    def given_edges(self) -> Int[np.ndarray, " m+1"]:
+        return np.append(self.edge_order, -1)
+
+    @cached_property
     def edge_norms(self) -> Float[np.ndarray, " m"]:
         """‖q‖ of each curve, which is the root of its length."""
         return np.sqrt(curve_lengths(self.graph.curves))

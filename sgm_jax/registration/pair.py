@@ -13,7 +13,7 @@ from sgm_jax.graphs.padded import Capacity, PaddedGraph, capacity_for, pad_graph
 from sgm_jax.graphs.shape_graph import ShapeGraph
 from sgm_jax.registration.constraints import Constraints, constraints_for
 from sgm_jax.registration.options import Corrections, Options
-from sgm_jax.registration.rigid import Cloud, cloud_of
+from sgm_jax.registration.rigid import Cloud, cloud_of, cloud_points
 
 Made = TypeVar("Made")
 
@@ -66,7 +66,8 @@ class Pair(NamedTuple):
         )
 
     def clouds(self, capacity: Capacity) -> tuple[Cloud, Cloud]:
-        own, other = (self.once(_cloud, graph, capacity) for graph in (self.source, self.target))
+        count = cloud_points(capacity.nodes, self.source.nodes.shape[1])
+        own, other = (self.once(_cloud, graph, count) for graph in (self.source, self.target))
         return own, other
 
     def inward_match(self, match: Int[np.ndarray, " n"]) -> Int[np.ndarray, " source"]:
@@ -75,22 +76,30 @@ class Pair(NamedTuple):
 
     def outward_match(self, match: Int[np.ndarray, " source"]) -> Int[np.ndarray, " n"]:
         """`match` may be padded."""
-        return self._outward(match, self.first.node_places, self.second.node_order)
+        return self._outward(match, self.first.node_places, self.second.given_nodes)
 
     def outward_edges(self, edge_match: Int[np.ndarray, " source"]) -> Int[np.ndarray, " m"]:
-        return self._outward(edge_match, self.first.edge_places, self.second.edge_order)
+        return self._outward(edge_match, self.first.edge_places, self.second.given_edges)
 
     def _outward(self, partners: np.ndarray, places: np.ndarray, order: np.ndarray) -> np.ndarray:
         partners = inverse_of(partners, len(places)) if self.swapped else partners
-        return np.concatenate([order, [-1]])[partners[places]]
+        return order[partners[places]]
 
     def inward_pose(self, pose: Pose) -> Pose:
         pose = self.first.pose.then(pose).then(self.second.back)
         return pose.inverse() if self.swapped else pose
 
     def outward_pose(self, pose: Pose) -> Pose:
-        pose = Pose(pose.rotation, pose.shift, float(pose.scale))
-        return self.first.back.then(pose.inverse() if self.swapped else pose).then(self.second.pose)
+        """Written out, as a batch does this for every pair."""
+        before, after = self.first.back, self.second.pose
+        rotation, scale = pose.rotation.astype(float), float(pose.scale)
+        if self.swapped:
+            rotation, scale = after.rotation @ rotation.T, after.scale / scale
+            shift = rotation @ (scale * (before.shift - pose.shift))
+        else:
+            rotation, scale = after.rotation @ rotation, after.scale * scale
+            shift = scale * rotation @ before.shift + after.scale * after.rotation @ pose.shift
+        return Pose(rotation @ before.rotation, shift + after.shift, scale * before.scale)
 
 
 def pair_of(
@@ -113,5 +122,5 @@ def _form(
     return canonical_form(in_space(graph, *space), unit=unit, upright=upright)
 
 
-def _cloud(graph: ShapeGraph, capacity: Capacity) -> Cloud:
-    return cloud_of(pad_graph(graph, capacity), capacity.nodes)
+def _cloud(graph: ShapeGraph, count: int) -> Cloud:
+    return cloud_of(pad_graph(graph, Capacity(len(graph.nodes), len(graph.edges) or 1)), count)

@@ -118,7 +118,8 @@ def register_padded(
         parts = graph_distance(source, target, match, metric)
         return Fit(as_they_lie, match, parts.total, parts, jnp.bool_(False))
 
-    clouds = single_precision(clouds or (cloud_of(own, size), cloud_of(other, size)))
+    points = cloud_points(size, dimensions)
+    clouds = single_precision(clouds or (cloud_of(own, points), cloud_of(other, points)))
     starts = starting_poses(search, own, other, jax.lax.stop_gradient(clouds), survey)
     count = trial_count(starts, search)
 
@@ -223,15 +224,16 @@ def trial_count(starts: Starts, search: PoseSearch) -> int:
     return (search.trials > 0) * (len(starts.wanted) - _MOST_TRIALS + search.trials)
 
 
-def cloud_of(graph: PaddedGraph, size: int) -> Cloud:
-    """Points spread over the curves by length, for a pair of graphs of up to `size` nodes.
+def cloud_points(size: int, dimensions: int) -> int:
+    """A few points on a dense tree look alike in every pose. In 2D, the best turn sees to that."""
+    dense = size > 128 and dimensions == 3
+    return CLOUD_POINTS * ((4 if size > MOST_AT_ONCE else 2) if dense else 1)
 
-    A graph of no length has its nodes instead.
-    """
-    xp, chords = namespace(graph.curves), norms(graph.curves[:, 1:] - graph.curves[:, :-1])
-    # A few points on a dense tree look alike in every pose. In 2D, polar correlation sees to that.
-    dense = size > 128 and graph.nodes.shape[1] == 3
-    shares = golden_shares(CLOUD_POINTS * ((4 if size > MOST_AT_ONCE else 2) if dense else 1))
+
+def cloud_of(graph: PaddedGraph, count: int) -> Cloud:
+    """Points spread over the curves by length. A graph of no length has its nodes instead."""
+    xp, shares = namespace(graph.curves), golden_shares(count)
+    chords = norms(graph.curves[:, 1:] - graph.curves[:, :-1])
     reached = xp.cumulative_sum(chords.sum(axis=1), include_initial=True)
     edges, along = xp.divmod(xp.interp(shares * reached[-1], reached, xp.arange(len(reached))), 1)
     edges, steps = xp.minimum(edges, len(chords) - 1), xp.rint(along * chords.shape[1])

@@ -28,6 +28,7 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 _MOST_LANES = 1024  # calls under one `vmap`
+_MOST_IN_A_ROW = 16  # calls of one thread on a CPU, whose Python then finds its caches warm
 _USUAL_MEMORY = 8e9  # of a device that does not say
 
 
@@ -139,16 +140,44 @@ def _answers(calls: dict[Any, Call], lanes: dict[Hashable, int]) -> Iterator[tup
     for name, (program, arguments) in calls.items():
         leaves, layout = (arguments, None) if program.on_host else _flattened(arguments)
         groups[program, layout].append((name, leaves))
-    batches = []
+    batches, in_a_row = [], min(len(calls) // (8 * worker_count()) or 1, _MOST_IN_A_ROW)
     for (program, layout), group in groups.items():
-        devices = 1 if program.on_host or len(calls) == 1 else jax.local_device_count()
+        devices = 1 if layout is None or len(calls) == 1 else jax.local_device_count()
         kind = program.function, program.static, layout
-        if on_accelerator() and not program.on_host:  # a narrower batch would be compiled anew
+        if on_accelerator() and layout is not None:  # a narrower batch would be compiled anew
             lanes[kind] = max(lanes[kind], _lanes_for(-(-len(group) // devices), program.memory))
         shape = devices, lanes[kind] or 1
-        starts = range(0, len(group), math.prod(shape))
-        batches += [(program, layout, shape, group[at : at + math.prod(shape)]) for at in starts]
-    return itertools.chain.from_iterable(in_threads(lambda batch: _run(*batch), batches))
+        size = in_a_row if shape == (1, 1) else math.prod(shape)
+        batches += [
+            (program, layout, shape, group[at : at + size]) for at in range(0, len(group), size)
+        ]
+
+    def work(batch: tuple) -> list[tuple[Any, Any]]:
+        names, arguments = zip(*batch[-1], strict=True)
+        return list(zip(names, _run(*batch[:-1], arguments), strict=False))  # type: ignore[call-arg]
+
+    return itertools.chain.from_iterable(in_threads(work, batches))
+
+
+def _run(program: Program, layout: Layout | None, shape: tuple[int, int], calls: Sequence) -> list:
+    """One batch, on so many devices with so many lanes each. Spare lanes repeat calls."""
+    if layout is None:
+        return [program.function(*program.static, *program.shared, *each) for each in calls]
+    shared_layout, shared = program.packed
+    run = _batched(program.function, program.static, (shared_layout, layout), *shape)
+    buffers, axes = [layout.pack(leaves) for leaves in calls], [size for size in shape if size > 1]
+    if not axes:
+        found = []
+        for each in buffers:
+            found.append(jax.tree.flatten(run(shared, each)))
+            found[-1][0][0].block_until_ready()  # or a thread's calls would all run at once
+        return [tree.unflatten(map(np.asarray, leaves)) for leaves, tree in found]
+    count = math.prod(shape)
+    sides = zip(*itertools.islice(itertools.cycle(buffers), count), strict=True)
+    found = run(shared, [np.stack(side).reshape(*axes, -1) for side in sides])
+    leaves, tree = jax.tree.flatten(jax.device_get(found))
+    leaves = [leaf.reshape(count, *leaf.shape[len(axes) :]) for leaf in leaves]
+    return [tree.unflatten(row) for row in zip(*leaves, strict=True)]
 
 
 def _lanes_for(calls: int, memory: float) -> int:
@@ -156,30 +185,6 @@ def _lanes_for(calls: int, memory: float) -> int:
     limit = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", _USUAL_MEMORY)
     fitting = int(limit / (2 * worker_count()) / max(memory, 1))
     return min(1 << (calls - 1).bit_length(), 1 << max(fitting.bit_length() - 1, 0), _MOST_LANES)
-
-
-def _run(
-    program: Program, layout: Layout | None, shape: tuple[int, int], batch: list[tuple[Any, Any]]
-) -> list[tuple[Any, Any]]:
-    """One batch, on so many devices with so many lanes each. Spare lanes repeat calls."""
-    if layout is None:
-        fixed = *program.static, *program.shared
-        return [(name, program.function(*fixed, *arguments)) for name, arguments in batch]
-    shared_layout, shared = program.packed
-    run = _batched(program.function, program.static, (shared_layout, layout), *shape)
-    buffers = [layout.pack(leaves) for _, leaves in batch]
-    axes = [count for count in shape if count > 1]
-    if not axes:
-        return [(batch[0][0], jax.tree.map(np.asarray, run(shared, buffers[0])))]
-    filled = itertools.islice(itertools.cycle(buffers), math.prod(shape))
-    stacked = [np.stack(side).reshape(*axes, -1) for side in zip(*filled, strict=True)]
-    leaves, tree = jax.tree.flatten(jax.device_get(run(shared, stacked)))
-    rows = zip(
-        *(leaf.reshape(math.prod(shape), *leaf.shape[len(axes) :]) for leaf in leaves), strict=True
-    )
-    return [
-        (name, jax.tree.unflatten(tree, row)) for (name, _), row in zip(batch, rows, strict=False)
-    ]
 
 
 @dataclass(frozen=True)
