@@ -107,7 +107,7 @@ def _score_tracings(
     print_header("Tracing", "Nodes", "Matched", "Median distance", f"Within {reach:g}")
     for seed, (name, first, second) in enumerate(zip(names, graphs, others, strict=True)):
         turn = random_rotation(first.nodes.shape[1], seed)
-        match = _register(first, second.mapped(Pose(turn, 1, turn[0]).apply)).match
+        match = _register(first, second.mapped(Pose(turn, turn[0]).apply)).match
         apart = np.linalg.norm(first.nodes - second.nodes[match], axis=1)[match >= 0]
         sizes = f"{len(first.nodes)} and {len(second.nodes)}"
         print_row([name, sizes, len(apart), np.median(apart), np.mean(apart <= reach)])

@@ -137,7 +137,7 @@ def figure(case: Case, predict: Predictor, path: Path) -> None:
         "true triangles, predicted weights": (triangles, found.weights),
         "the truth": (triangles, weights),
     }
-    points = upright(target).inward(target.vertices)
+    points = upright(target).undo(target.vertices)
     meshes = [Mesh(target.interpolate(points, *each), source.faces) for each in maps.values()]
     plot_meshes(meshes, list(maps), "GCN with 32 channels and an embedding of 500", path)
 

@@ -90,7 +90,7 @@ def skulls(folder: Path, weights: Path | None, poses: int = 20) -> None:
     for own, other in permutations(sorted(folder.glob("*.ply"))):
         scan, match = load_mesh(own), mesh_matcher(load_mesh(other), weights=weights)
         truth, given = (load_landmarks(path.with_suffix(".mrk.json")) for path in (own, other))
-        length = np.ptp((scan.vertices @ principal_frame(scan).axes)[:, 0])
+        length = np.ptp((scan.vertices @ principal_frame(scan).rotation)[:, 0])
         errors = []
         for seed in range(poses):
             found, _ = match(turned(scan, seed)).carry_landmarks(given)

@@ -5,4 +5,5 @@ import sys
 from sgm_jax.cli.main import main
 
 if __name__ == "__main__":
-    main(["train", "graphs", *sys.argv[1:]])
+    sys.argv[1:1] = ["train", "graphs"]
+    main()

@@ -58,9 +58,9 @@ def segment_sum(values: Shaped[AnyArray, "..."], at: Int[AnyArray, "..."], size:
     """
     if namespace(values, at) is np:
         return np.bincount(at.ravel(), values.ravel(), size)
-    from jax.ops import segment_sum
+    from sgm_jax.geometry.sums import repeatable_sum
 
-    return segment_sum(values.reshape(at.size, *values.shape[at.ndim :]), at.ravel(), size)
+    return repeatable_sum(values.reshape(at.size, *values.shape[at.ndim :]), at.ravel(), size)
 
 
 def segment_max(

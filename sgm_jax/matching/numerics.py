@@ -54,7 +54,7 @@ def select_best(
     return positions((scores >= cuts[1]) | (scores >= cuts[0]) & (lots < share), count, room)
 
 
-def uniform_noise(key: PRNGKeyArray, draw: Int[Array, ""], shape: tuple[int, int]) -> Array:
+def uniform_noise(key: PRNGKeyArray, draw: int, shape: tuple[int, int]) -> Array:
     """Numbers from −1 to 1 that follow from the key, the number of the draw and their position.
 
     They are the finaliser of MurmurHash3. JAX's own generator would be a tenth of all compiling.

@@ -151,6 +151,8 @@ class Method(NamedTuple):
     parameters: Any
     exact: bool = False  # whether it wants exact edge gains, at over 100 times the cost
     sweeps: int = 6  # over graphs that are matched in tiles
+    light: bool = False  # whether it is quick enough for the trials of poses too
+    memory: float = 250  # bytes for each pair of edges; twice XLA's own figure for the default
 
 
 @dataclass(frozen=True)

@@ -53,7 +53,10 @@ def learned_method(
         trained = f"{settings['method']} was trained on {settings['dimensions']}D graphs"
         raise InputError(f"{weights}: this {trained}, and these are {dimensions}D.")
     sweeps = 2 if effort == "fast" else 6
-    return Method(Solve(network), (parameters, network.draws[effort]), network.exact, sweeps)
+    memory = 250 + 60 * network.width  # a few layers over all pairs of arcs
+    return Method(
+        Solve(network), (parameters, network.draws[effort]), network.exact, sweeps, memory=memory
+    )
 
 
 @functools.lru_cache(maxsize=16)

@@ -24,6 +24,8 @@ class Targets(NamedTuple):
 class Matcher(nn.Module):
     """A network that matches two graphs. Call its methods through `apply(..., method=...)`."""
 
+    width: int
+
     exact: ClassVar[bool] = False  # whether it is shown exact edge gains
     sees_coordinates: ClassVar[bool] = False  # if so, its weights fit only 2D or only 3D
     learning_rate: ClassVar[float] = 3e-3

@@ -11,12 +11,12 @@ from sgm_jax.matching.bound import pair_ceilings
 from sgm_jax.matching.metric import Metric
 from sgm_jax.matching.problem import build_problem
 from sgm_jax.registration.pair import Pair
-from sgm_jax.registration.programs import memory_for
 from sgm_jax.registration.rigid import Fit
 from sgm_jax.runtime.batches import Plan, Program
 
 _MOST_NODES = 1024  # the relaxation needs arrays over all pairs
 _WORK = 3e8  # steps × node pairs; larger graphs get fewer steps, and so a looser bound
+_MEMORY = 500  # bytes for each pair of edges
 _ROUNDING = 1e-4  # of the empty match's distance: more than float32 can lose
 
 
@@ -35,7 +35,7 @@ def lower_bound(pair: Pair, fit: Fit) -> Plan[float]:
 
 
 def _proving(metric: Metric, capacity: Capacity) -> Program:
-    return Program(_ceilings, shared=(metric,), memory=memory_for(capacity))
+    return Program(_ceilings, shared=(metric,), memory=_MEMORY * capacity.edges**2)
 
 
 def _ceilings(

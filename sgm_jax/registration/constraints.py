@@ -74,7 +74,7 @@ class Constraints(NamedTuple):
         match = xp.where(pinned, self.partners, match)
         if self.edge_kinds is None:
             return match
-        images, starts, ends = match_edges(source, target, match), *source.edges.T
+        images, (starts, ends) = match_edges(source, target, match), xp.asarray(source.edges).T
         unlike = (images >= 0) & (
             self.edge_kinds[0] & xp.append(self.edge_kinds[1], 0)[images] == 0
         )
@@ -127,7 +127,11 @@ def constraints_for(
         pins, bans = (
             np.c_[own[a], other[b]][:, ::order].tolist() for a, b in (r.T for r in resolved)
         )
-    if None not in somas and somas not in bans and all(np.not_equal(p, somas).all() for p in pins):
+    if (
+        None not in somas
+        and somas not in bans
+        and all(a != somas[0] and b != somas[1] for a, b in pins)
+    ):
         pins.append(somas)
 
     nodes, edges = [np.full(len(form.node_order), _ANY) for form in (source, target)], None

@@ -20,7 +20,6 @@ from sgm_jax.registration.rigid import Cloud, Fit, PoseSearch, Survey, fit_to_ma
 from sgm_jax.runtime.batches import Plan, Program
 
 _TRIALS = {"fast": 1, "default": 2, "best": 5}
-_BYTES_A_PAIR_OF_EDGES = 250  # an upper estimate, from XLA's own account of its buffers on a GPU
 
 
 def method_for(options: Options, size: int, dimensions: int) -> Method:
@@ -48,10 +47,6 @@ def pose_search(options: Options) -> PoseSearch:
     return PoseSearch(_TRIALS[options.effort], bool(options.mirror))
 
 
-def memory_for(capacity: Capacity) -> float:
-    return _BYTES_A_PAIR_OF_EDGES * capacity.edges**2
-
-
 def registering(options: Options, size: int, capacity: Capacity, dimensions: int) -> Program:
     """`register_padded` of (source, target, constraints), for graphs of up to `size` nodes."""
     method, survey = (
@@ -60,7 +55,10 @@ def registering(options: Options, size: int, capacity: Capacity, dimensions: int
     )
     shared = options.metric, method.parameters, survey and pose_search(options)
     return Program(
-        register_pair, (method.solve, method.exact, survey), shared, memory_for(capacity)
+        register_pair,
+        (method.solve, method.exact, survey),
+        shared,
+        method.memory * capacity.edges**2,
     )
 
 

@@ -168,7 +168,8 @@ def _assess(found: "Correspondence | Callable", match: np.ndarray, pose: Pose) -
 
 def _as_given(fit: Fit, pair: Pair, found: "Correspondence | Callable") -> Registration:
     """A fit of the source and the target, in the numbering and coordinates of the given graphs."""
-    first, second, parts = pair.first, pair.second, fit.parts
+    first, second = pair.first, pair.second
+    parts: Any = fit.parts
     match, pose = pair.outward_match(fit.match), pair.outward_pose(fit.pose)
     edge_match, costs = pair.outward_edges(parts.edge_match), parts.edge_distances
     if pair.swapped:  # the costs are those of the second graph's edges

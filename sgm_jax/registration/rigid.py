@@ -58,10 +58,10 @@ class Fit(NamedTuple):
     """What `register_padded` returns."""
 
     pose: Pose  # of the source
-    match: Int[Array, " n"]  # the target's node, or -1
-    distance: Float[Array, ""]  # d_g of that match at that pose
+    match: Int[AnyArray, " n"]  # the target's node, or -1
+    distance: Float[AnyArray, ""]  # d_g of that match at that pose
     parts: Distance
-    mirror_fits_better: Bool[Array, ""]
+    mirror_fits_better: Bool[AnyArray, ""]
 
 
 class Starts(NamedTuple):
@@ -101,7 +101,8 @@ def register_padded(
         clouds: The `cloud_of` each graph, if they are at hand.
     """
     size, dimensions = max(len(source.nodes), len(target.nodes)), source.nodes.shape[1]
-    method, quick = method or default_method("default", size), default_method("fast", size)
+    method = method or default_method("default", size)
+    quick = method if method.light else default_method("fast", size)
     source, target, metric = single_precision((source, target, metric))
     own, other, terms = jax.lax.stop_gradient((source, target, metric))
 

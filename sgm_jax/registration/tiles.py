@@ -35,9 +35,9 @@ def register_in_tiles(pair: Pair) -> Plan[Fit]:
     if options.align != "none":
         search, trials = pose_search(options), {True: [], False: []}  # type: ignore[var-annotated]
         capacity, *graphs = pair.padded()
-        graphs = graphs if len(pose.shift) == 2 else [None, None]  # so that all sizes share code
+        flat = graphs if len(pose.shift) == 2 else (None, None)  # in 3D all sizes share code
         starts = yield from Program(starting_poses, shared=(search,))(
-            *graphs, pair.clouds(capacity)
+            *flat, pair.clouds(capacity)
         )
         quick = replace(options, effort="fast", method="default", weights=None)
         for at in np.flatnonzero(starts.wanted[: trial_count(starts, search)]):

@@ -171,13 +171,13 @@ def _run(program: Program, layout: Layout | None, shape: tuple[int, int], calls:
         for each in buffers:
             found.append(jax.tree.flatten(run(shared, each)))
             found[-1][0][0].block_until_ready()  # or a thread's calls would all run at once
-        return [tree.unflatten(map(np.asarray, leaves)) for leaves, tree in found]
+        return [jax.tree.unflatten(tree, map(np.asarray, leaves)) for leaves, tree in found]
     count = math.prod(shape)
     sides = zip(*itertools.islice(itertools.cycle(buffers), count), strict=True)
     found = run(shared, [np.stack(side).reshape(*axes, -1) for side in sides])
     leaves, tree = jax.tree.flatten(jax.device_get(found))
     leaves = [leaf.reshape(count, *leaf.shape[len(axes) :]) for leaf in leaves]
-    return [tree.unflatten(row) for row in zip(*leaves, strict=True)]
+    return [jax.tree.unflatten(tree, row) for row in zip(*leaves, strict=True)]
 
 
 def _lanes_for(calls: int, memory: float) -> int:
@@ -231,7 +231,7 @@ def in_threads(work: Callable[[Job], Result], jobs: Sequence[Job]) -> Iterator[R
     if len(jobs) == 1:
         yield work(jobs[0])
         return
-    device = jax.config.jax_default_device  # a choice that a new thread would not know of
+    device = jax.default_device.value  # a choice that a new thread would not know of
 
     def on_the_device(job: Job) -> Result:
         with jax.default_device(device):

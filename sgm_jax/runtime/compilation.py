@@ -25,16 +25,9 @@ from sgm_jax.runtime.files import atomic_file
 
 Result = TypeVar("Result")
 
-_OPTIONS: dict[str, dict[str, Any]] = {
-    # XLA would share even ten microseconds of work among threads, which only slows it, and
-    # would make three kernels of every sum, which is an eighth of all compiling.
-    "cpu": {"xla_disable_hlo_passes": "cpu-parallel-task-assigner,tree_reduction_rewriter"},
-    # A GPU adds floats in no fixed order unless it is told to, and a match could then change.
-    "gpu": {
-        "xla_gpu_exclude_nondeterministic_ops": True,
-        "xla_gpu_enable_scatter_determinism_expander": True,
-    },
-}
+# On a CPU, XLA would share even ten microseconds of work among threads, which only slows it, and
+# would make three kernels of every sum, which is an eighth of all compiling.
+_ON_A_CPU = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner,tree_reduction_rewriter"}
 _TRACING = threading.Lock()  # or each thread of a job would trace and compile its own
 
 
@@ -44,7 +37,7 @@ def on_accelerator() -> bool:
 
 def jit(function: Callable[..., Result], **options: Any) -> Callable[..., Result]:
     """`jax.jit`, with the compiler's options for the device in use."""
-    return jax.jit(function, compiler_options=_OPTIONS.get(jax.default_backend()), **options)
+    return jax.jit(function, compiler_options=None if on_accelerator() else _ON_A_CPU, **options)
 
 
 def compiled(
@@ -105,7 +98,7 @@ def _stored(folder: Path, function: Callable, fixed: dict, traced: dict) -> Call
     name = re.sub(r" at 0x\w+", "", repr((_setting(), jax.default_backend(), identity)))
     if "<locals>" in name:  # two closures may have one name
         return jit(flat)
-    _register_named_tuples()
+    _register_named_tuples(("sgm_jax.", function.__module__))
     path, program = folder / f"{flat.__name__}-{digest([name.encode()])}", b""
     with contextlib.suppress(OSError):
         checksum, _, content = path.read_bytes().partition(b"\n")
@@ -121,11 +114,11 @@ def _stored(folder: Path, function: Callable, fixed: dict, traced: dict) -> Call
     return jit(functools.update_wrapper(call, flat, ["__name__"], []))
 
 
-def _register_named_tuples() -> None:
-    """Let a stored trace name the types of its results, which can only be this package's."""
-    for module in [name for name in list(sys.modules) if name.startswith("sgm_jax.")]:
-        for kind in list(vars(sys.modules[module]).values()):
-            if isinstance(kind, type) and hasattr(kind, "_fields") and kind.__module__ == module:
+def _register_named_tuples(prefixes: tuple[str, ...]) -> None:
+    """Let a stored trace name the types of its results, from these modules and no others."""
+    for name, module in list(sys.modules.items()):
+        for kind in list(vars(module).values()) if name.startswith(prefixes) else ():
+            if isinstance(kind, type) and hasattr(kind, "_fields") and kind.__module__ == name:
                 _register(kind)
 
 

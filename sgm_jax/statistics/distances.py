@@ -7,7 +7,7 @@ equal graphs and 1 if nothing matches. It is averaged over the fine and the coar
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +16,7 @@ from jaxtyping import Array, Float, Int, UInt64
 
 from sgm_jax import __version__
 from sgm_jax.geometry.arrays import AnyArray
-from sgm_jax.geometry.icp import polar_correlation
+from sgm_jax.geometry.icp import CLOUD_POINTS, polar_correlation
 from sgm_jax.geometry.transforms import Pose, turning
 from sgm_jax.graphs.canonical import Canonical
 from sgm_jax.graphs.padded import Capacity, PaddedGraph, move, pad_graph
@@ -25,9 +25,8 @@ from sgm_jax.matching.metric import Effort, Metric
 from sgm_jax.matching.solver import Breadth, Method, Schedule, Solver
 from sgm_jax.registration.options import Align
 from sgm_jax.registration.pair import Preparations
-from sgm_jax.registration.programs import memory_for
 from sgm_jax.registration.register import registration
-from sgm_jax.registration.rigid import PoseSearch, Survey, register_padded
+from sgm_jax.registration.rigid import Cloud, PoseSearch, Survey, cloud_of, register_padded
 from sgm_jax.runtime.batches import Plan, Program, plans_at_once, run_plans
 from sgm_jax.runtime.devices import as_on_leader, gather, is_leader, stack
 from sgm_jax.runtime.progress import progress_bar
@@ -42,9 +41,16 @@ _ODD = np.uint64(0x9E3779B97F4A7C15)
 _LIGHT = Method(
     Solver(Breadth(wide=Budget(pairs=8, links=12), narrow=Budget(pairs=3, links=4))),
     Schedule(wide_steps=4, narrow_steps=5),
+    light=True,
 )
-_SEARCH = PoseSearch(refits=0)
 _SURVEY = Survey(handedness=(1,), stages=((32, 1), (48, 4)), worth_a_trial=1e9, same_pose=0.5)
+
+
+class Backbones(NamedTuple):
+    """A fine and a coarse backbone in one frame, as the compiled code takes them."""
+
+    graphs: PaddedGraph  # the two, stacked
+    cloud: Cloud  # of the fine one
 
 
 def distance_matrix(specimens: Sequence[Forms], settings: Settings) -> Float[np.ndarray, "N N"]:
@@ -120,43 +126,47 @@ def _lightly(first: Forms, second: Forms, settings: Settings, once: Preparations
     )
 
 
-def _stacked(nodes: int, *forms: Canonical) -> PaddedGraph:
-    return stack([pad_graph(form.graph, Capacity(nodes, nodes)) for form in forms])
+def _stacked(nodes: int, *forms: Canonical) -> Backbones:
+    graphs = [pad_graph(form.graph, Capacity(nodes, nodes)) for form in forms]
+    return Backbones(stack(graphs), cloud_of(graphs[0], CLOUD_POINTS))
 
 
 def _measuring(metric: Metric, align: Align, effort: Effort, nodes: int) -> Program:
     trials = 0 if align == "none" else 1 if effort == "fast" else 2
-    return Program(shape_distance, (), (metric, trials), memory_for(Capacity(nodes, nodes)))
+    return Program(shape_distance, (), (metric, trials), _LIGHT.memory * nodes**2)
 
 
 def shape_distance(
-    metric: Metric, trials: int, source: PaddedGraph, target: PaddedGraph, given: Array
+    metric: Metric, trials: int, source: Backbones, target: Backbones, given: Float[Array, "k k"]
 ) -> Float[Array, ""]:
-    """The shape measure of two stacks of a fine and a coarse backbone, at the fine ones' best pose.
+    """The shape measure, at the best pose of the fine backbones.
 
     With no `trials` the source is turned as `given`. Otherwise that is only its handedness.
     """
-    mirrored, dimensions = jnp.linalg.det(given) < 0, len(given)
-    if dimensions == 2:  # points tell the poses of a flat network apart badly, and directions well
-        start = polar_correlation(source.curves[0], target.curves[0])[0].rotation[1 * mirrored]
-    else:
-        start = jnp.diag(jnp.array([1.0, 1, 1 - 2 * mirrored]))
-    start, survey = (
-        turning(jnp.where(trials > 0, start, given)),
-        _SURVEY if dimensions == 3 else None,
-    )
+    mirrored, flat = jnp.linalg.det(given) < 0, len(given) == 2
+    if flat:  # points tell the poses of a flat network apart badly, and directions well
+        turns, _ = polar_correlation(source.graphs.curves[0], target.graphs.curves[0])
+    side = turns.rotation[1 * mirrored] if flat else jnp.diag(jnp.array([1.0, 1, 1 - 2 * mirrored]))
+    start = turning(jnp.where(trials > 0, side, given))
+    clouds = Cloud._make(map(start.apply, source.cloud)), target.cloud
 
     # Both are turns of one loop, so that the solver is compiled only once.
-    def level(pose: Pose, graphs: tuple[PaddedGraph, PaddedGraph, Array]) -> tuple[Pose, Array]:
+    def level(pose: Pose, graphs: tuple[PaddedGraph, PaddedGraph, Any]) -> tuple[Pose, Array]:
         own, other, trials = graphs
-        search = _SEARCH._replace(trials=trials, rematch=trials == 0)
-        terms: dict[str, Any] = {"method": _LIGHT, "search": search, "survey": survey}
-        fit = register_padded(move(own, pose), other, metric, jax.random.key(0), **terms)
+        fit = register_padded(
+            move(own, pose),
+            other,
+            metric,
+            jax.random.key(0),
+            method=_LIGHT,
+            search=PoseSearch(trials, rematch=trials == 0, refits=0),
+            survey=None if flat else _SURVEY,
+            clouds=clouds,
+        )
         return pose.then(fit.pose), relative_distance(fit.distance, fit.parts.empty)
 
-    return jnp.minimum(
-        jax.lax.scan(level, start, (source, target, jnp.array([trials, 0])))[1].mean(), 1
-    )
+    levels = source.graphs, target.graphs, jnp.array([trials, 0])
+    return jnp.minimum(jax.lax.scan(level, start, levels)[1].mean(), 1)
 
 
 def _keys(specimens: Sequence[Forms], pairs: Pairs, settings: Settings) -> UInt64[np.ndarray, " p"]:

@@ -10,6 +10,7 @@ from jaxtyping import Bool, Float
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
+from sgm_jax.geometry.arrays import AnyArray
 from sgm_jax.geometry.components import distinct_edges, nearest_seed
 from sgm_jax.geometry.sampling import farthest_points
 from sgm_jax.geometry.vectors import directions, norms
@@ -96,7 +97,7 @@ def distances_from_tips(surface: Surface, count: int = 8) -> Float[np.ndarray, "
     graph = length_graph(surface.points, surface.edges)
     field = cache(lambda point: nearest_seed(graph, np.array([point]))[0])
 
-    def within_reach(point: int) -> np.ndarray:
+    def within_reach(point: AnyArray) -> np.ndarray:
         return np.nan_to_num(field(point), posinf=0)
 
     tips = farthest_points(within_reach, within_reach(surface.areas.argmax()).argmax(), count)

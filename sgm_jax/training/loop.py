@@ -1,5 +1,6 @@
 """The one training loop, for graphs and meshes, on one device or many."""
 
+import signal
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -67,7 +68,8 @@ def train(
     """Train in `folder`, or resume the run there, and return the weights that validated best.
 
     Every process of a job makes this call, with a folder that all of them see. `plot(folder)`
-    is called after each validation.
+    is called after each validation. On SIGTERM to any process, all finish their step, save a
+    checkpoint and raise `SystemExit`.
     """
     settings = {**task.settings, "steps": task.steps, "batch_size": task.batch_size}
     _claim(folder, settings)
@@ -78,25 +80,27 @@ def train(
         if leader:
             rewind_metrics(folder, done)
         bar = progress_bar("Training", task.steps, done=done, show=show_progress and leader)
-        with bar as advance:
+        with bar as advance, devices.stop_requests() as asked_to_stop:
             for step, loss, copies in descend(task, state, done):
-                if step % task.interval and step < task.steps:
-                    if leader:
-                        append_metrics(folder, {"step": step, "loss": loss})
-                    advance()
-                    continue
-                state = devices.first_copy(copies)
-                score = float(task.validate(state.parameters))
+                row, stopping = {"step": step, "loss": loss}, asked_to_stop() and step < task.steps
+                due = step % task.interval == 0 or step == task.steps
+                if due or stopping:
+                    state = devices.first_copy(copies)
+                if due:
+                    score = row["validation"] = float(task.validate(state.parameters))
                 if leader:
-                    row = {"step": step, "loss": loss, "validation": score}
                     append_metrics(folder, row)
-                    if score < best:
+                    if due and score < best:
                         save_weights(folder / FILE_NAME, Weights(state.parameters, settings))
-                    plot(folder)
-                # The checkpoint comes last: whatever a kill interrupts is then done again.
-                best = np.fmin(best, score)
-                checkpoints.save(step, (state, np.array(best)))
-                advance(note=f"step {step}: loss {loss:.4g}, validation {score:.4g}")
+                    if due:
+                        plot(folder)
+                if due or stopping:  # it comes last: whatever a kill interrupts is then done again
+                    best = np.fmin(best, row.get("validation", np.nan))
+                    checkpoints.save(step, (state, np.array(best)))
+                advance(note=f"step {step}: loss {loss:.4g}, validation {score:.4g}" if due else "")
+                if stopping:
+                    advance(0, f"Stopped by SIGTERM after step {step}. The same command resumes.")
+                    raise SystemExit(128 + signal.SIGTERM)
     return load_weights(folder)
 
 

@@ -10,28 +10,27 @@ from pathlib import Path
 import numpy as np
 import pytest
 from browser import offline_page
-from sgm_jax.statistics.forms import form_of
 
 import sgm_jax as sgm
 from sgm_jax.cli.main import main
 from sgm_jax.statistics import distances
+from sgm_jax.statistics.backbone import forms_of
 from sgm_jax.statistics.settings import Settings
 
 STUDY = Path(__file__).parents[2] / "examples" / "study"
 LABELS = ["--labels", STUDY / "labels.csv", "--by", "group"]
 MARKUP = "=1+1<img src=x onerror=alert(1)>$_$"
-# The command with a distance that needs no compiling, and whose tens say where it was worked out.
+# The command with a distance that compiles at once, and whose tens say where it was worked out.
 TELLTALE = """
-import jax, numpy
+import jax
 from sgm_jax.cli.main import main
 from sgm_jax.statistics import distances
 
-def telltale(outlines, pairs, *_):
-    device = jax.local_devices().index(jax.config.jax_default_device)
-    first, second = numpy.abs(outlines.graphs.nodes[pairs.T, 0, 0, 0])
-    return abs(first - second) + 10 * (2 * jax.process_index() + device)
+def telltale(metric, trials, source, target, given):
+    first, second = (abs(side.graphs.nodes[0, 0, 0]) for side in (source, target))
+    return abs(first - second) + 10 * (2 * jax.process_index() + jax.lax.axis_index("devices"))
 
-distances.shape_distances = telltale
+distances.shape_distance = telltale
 main()
 """
 
@@ -61,14 +60,15 @@ def reference(tmp_path_factory):
 
 @pytest.fixture
 def computed(monkeypatch):
-    """How many pairs each compiled call was given."""
-    counts, original = [], distances.shape_distances
+    """How many pairs were worked out between each two saves."""
+    counts, original = [], distances.run_plans
 
-    def counting(outlines, pairs, *rest):
-        counts.append(len(pairs))
-        return original(outlines, pairs, *rest)
+    def counting(plans):
+        found = original(plans)
+        counts.append(len(found))
+        return found
 
-    monkeypatch.setattr(distances, "shape_distances", counting)
+    monkeypatch.setattr(distances, "run_plans", counting)
     return counts
 
 
@@ -80,7 +80,7 @@ def test_the_table_is_the_matrix_of_the_function(reference):
 
 
 def test_a_run_that_was_stopped_goes_on(reference, tmp_path, monkeypatch, computed):
-    record = distances.ledger.record
+    record = distances.record
 
     def stop_in_the_matrix(*arguments):
         record(*arguments)
@@ -88,9 +88,8 @@ def test_a_run_that_was_stopped_goes_on(reference, tmp_path, monkeypatch, comput
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(distances, "_BATCHES_PER_SAVE", 1)
-        patch.setattr(distances, "worker_count", lambda: 1)
-        patch.setattr(distances.ledger, "record", stop_in_the_matrix)
+        patch.setattr(distances, "plans_at_once", lambda: 16)
+        patch.setattr(distances, "record", stop_in_the_matrix)
         sgm_command("distances", STUDY, "--out", tmp_path)
     assert [entry.name for entry in tmp_path.iterdir()] == [".pairs"]
     computed.clear()
@@ -142,7 +141,7 @@ def test_pairs_are_dealt_to_every_device_and_process_and_put_back_in_place(tmp_p
     spread_out(["-c", TELLTALE], [STUDY, "--keep-size", "--out", tmp_path], 2, 2)
     cells = sgm.load_graphs([STUDY])[1]
     settings = Settings(unit=summary(tmp_path)["unit"])
-    marks = np.array([abs(form_of(cell, settings).graph.nodes[0, 0]) for cell in cells])
+    marks = np.array([abs(forms_of(cell, settings)[0].graph.nodes[0, 0]) for cell in cells])
     places, values = np.divmod(matrix(tmp_path), 10)
     np.testing.assert_allclose(values, np.abs(marks[:, None] - marks), atol=1e-4)
     assert np.unique(places).tolist() == [0, 1, 2, 3]

@@ -12,13 +12,21 @@ from sgm_jax.geometry.arrays import inverse_of
 from sgm_jax.graphs.building import graph_of
 from sgm_jax.graphs.editing import without_edges
 from sgm_jax.registration.deformable.correspondence import correspond
+from sgm_jax.registration.options import Options
+from sgm_jax.registration.pair import Preparations
 from sgm_jax.registration.result import SURE
+from sgm_jax.runtime.batches import run_plans
 from sgm_jax.synthetic.augmentation import altered_pair, random_rotation
+
+
+def compared(first, second, *, batched=False, **options):
+    plan = correspond((first, second), Options(**options), Preparations(), batched=batched)
+    return run_plans([plan])[0]
 
 
 def found(first, second, **options):
     """The match and what is said of it, without the compiled distance that `register` adds."""
-    result = correspond([first, second], **options)
+    result = compared(first, second, **options)
     return result.match, result.assess(result.match, result.pose)
 
 
@@ -89,8 +97,8 @@ def test_order_pose_and_units_change_nothing(cells):
 def test_a_mirror_image_is_pointed_out_and_matched_on_request():
     first, second, truth = altered_pair(sgm.branched_cell(80, 2), 2, MOVED)
     graphs = [first, second.mapped(lambda points: points * [1, 1, -1])]
-    assert correspond(graphs).mirror_fits_better
-    assert f1(correspond(graphs, mirror=True).match, truth) > 0.95
+    assert compared(*graphs).mirror_fits_better
+    assert f1(compared(*graphs, mirror=True).match, truth) > 0.95
 
 
 def test_the_warp_lays_nodes_nearer_their_partners_than_the_pose(cells):

@@ -3,10 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
-from sgm_jax.statistics.forms import mirrored
 
 import sgm_jax as sgm
 from benchmarks.distances import neighbour_accuracy, retrieval_auc
+from sgm_jax.geometry.transforms import reflected
 from sgm_jax.graphs.building import graph_of
 from sgm_jax.graphs.tracing import AXON
 from sgm_jax.io.specimens import read_labels, specimen_files
@@ -102,10 +102,10 @@ def test_axons_go_unless_most_cells_have_theirs():
 
 def test_mirror_images_are_pointed_out_and_flipped():
     copies = [sgm.altered_copy(CELLS[1], seed, sgm.Changes(turn=True)).target for seed in range(7)]
-    mixed = [copy.mapped(mirrored) if at in (0, 3, 4) else copy for at, copy in enumerate(copies)]
+    mixed = [copy.mapped(reflected) if at in (0, 3, 4) else copy for at, copy in enumerate(copies)]
     with pytest.warns(UserWarning, match="Graphs 0, 3, 4 look like mirror images"):
         sgm.pairwise_distances(mixed)
-    for graphs in (mixed, [graph.mapped(mirrored) for graph in mixed]):
+    for graphs in (mixed, [graph.mapped(reflected) for graph in mixed]):
         study = prepare_study(graphs, Settings(mirror=True))
         assert np.flatnonzero(study.flipped).tolist() == [0, 3, 4]
         np.testing.assert_allclose(study.distances, sgm.pairwise_distances(copies), atol=1e-6)

@@ -11,7 +11,7 @@ from training import toy_task as toy
 from sgm_jax.errors import InputError
 from sgm_jax.reports.training import plot_training_curves
 from sgm_jax.runtime.checkpoints import read_metrics
-from sgm_jax.runtime.devices import Cluster, join_cluster
+from sgm_jax.runtime.devices import Cluster, join_cluster, listening_address
 from sgm_jax.runtime.weights import load_weights
 from sgm_jax.training.loop import train
 
@@ -20,9 +20,9 @@ def losses(folder):
     return [row["loss"] for row in read_metrics(folder)]
 
 
-def start(*arguments, devices=1):
+def start(*arguments, devices=1, **variables):
     environment = {k: v for k, v in os.environ.items() if not k.lower().endswith("_proxy")}
-    environment |= {"JAX_NUM_CPU_DEVICES": str(devices), "JAX_PLATFORMS": "cpu"}
+    environment |= {"JAX_NUM_CPU_DEVICES": str(devices), "JAX_PLATFORMS": "cpu", **variables}
     command = [sys.executable, toy.__file__, *map(str, arguments)]
     return subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True)
 
@@ -48,24 +48,49 @@ def test_one_device_follows_the_mean_gradient(tmp_path, by_hand):
     assert (tmp_path / "curves.png").exists()
 
 
-def test_two_processes_follow_the_same_gradient(tmp_path, by_hand):
+def free_port():
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
-        address = f"127.0.0.1:{free.getsockname()[1]}"
-    job = [start(tmp_path, "--coordinator", address, "--process-id", rank) for rank in (0, 1)]
+        return str(free.getsockname()[1])
+
+
+def finish(job):
+    """The first line that each process printed, and how each ended."""
     try:
         printed = [process.communicate(timeout=280)[0] for process in job]
     finally:
         for process in job:
             process.kill()
-    assert [process.returncode for process in job] == [0, 0]
-    assert all("[0, 1, 4, 9, 16]" in text for text in printed)
+    return [text.splitlines()[0] for text in printed], [process.returncode for process in job]
+
+
+def test_sigterm_to_one_process_checkpoints_and_stops_both_and_slurm_resumes(tmp_path, by_hand):
+    by_address = [tmp_path, "--coordinator", f"127.0.0.1:{free_port()}", "--process-id"]
+    job = [start(*by_address, 0), start(*by_address, 1, "--terminate-at", 7)]
+    assert finish(job) == (["GPU 0", "GPU 1"], [143, 143])
+    assert len(losses(tmp_path)) == 6  # the examples of step 7 are drawn during step 6
+    assert (tmp_path / "checkpoints" / "6").exists()
+
+    slurm = {"SLURM_JOB_ID": "1", "SLURM_STEP_NODELIST": "127.0.0.1", "SLURM_NTASKS": "2"}
+    slurm |= {"JAX_COORDINATOR_PORT": free_port(), "CUDA_VISIBLE_DEVICES": "0"}
+    job = [
+        start(tmp_path, "--distributed", SLURM_PROCID=rank, SLURM_LOCALID=rank, **slurm)
+        for rank in "01"
+    ]
+    assert finish(job) == (["GPU 0", "GPU 0"], [0, 0])  # each was given one GPU, which is its first
     np.testing.assert_allclose(losses(tmp_path), by_hand[0], rtol=1e-4)
+
+
+def test_the_coordinator_listens_on_all_interfaces_only_if_others_could_not_reach_it(monkeypatch):
+    assert listening_address("localhost:7788", 2) == "localhost:7788"
+    monkeypatch.setenv("SLURM_STEP_NUM_NODES", "2")
+    assert listening_address("192.0.2.1:7788", 2) == "192.0.2.1:7788"
+    assert listening_address("localhost:7788", 2) == "[::]:7788"
 
 
 def test_two_devices_killed_in_a_save_resume_on_one(tmp_path, by_hand):
     process = start(tmp_path, "--kill-in-save", 8, devices=2)
-    assert "[0, 1, 4, 9, 16]" in process.communicate()[0]
+    assert process.communicate()[0].startswith("GPU all")
     assert process.returncode == -signal.SIGKILL
     np.testing.assert_allclose(losses(tmp_path), by_hand[0][:8], rtol=1e-4)
     with (tmp_path / "metrics.jsonl").open("a") as file:

@@ -1,6 +1,7 @@
 """A least-squares task for the loop's tests, which also run it as a process of its own.
 
-python toy_task.py FOLDER [--kill-in-save STEP] [--coordinator ADDRESS --process-id N]
+python toy_task.py FOLDER [--kill-in-save STEP] [--terminate-at STEP]
+    [--coordinator ADDRESS --process-id N | --distributed]
 """
 
 import argparse
@@ -9,6 +10,7 @@ import signal
 import sys
 from pathlib import Path
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
@@ -54,12 +56,21 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("folder", type=Path)
     parser.add_argument("--kill-in-save")
+    parser.add_argument("--terminate-at", type=int)
+    parser.add_argument("--distributed", action="store_true")
     parser.add_argument("--coordinator")
     parser.add_argument("--process-id", type=int)
     options = parser.parse_args()
     if options.coordinator:
         devices.join_cluster(devices.Cluster(False, options.coordinator, 2, options.process_id))
+    devices.join_cluster(devices.Cluster(options.distributed))
     if options.kill_in_save:
         die_before_commit(options.kill_in_save)
-    print(devices.spread(jnp.square)(list(np.arange(5))).tolist())
-    train(toy_task(), options.folder)
+    print("GPU", jax.config.read("jax_cuda_visible_devices"), flush=True)
+
+    def terminating(step, index):
+        if step == options.terminate_at:
+            os.kill(os.getpid(), signal.SIGTERM)
+        return example(step, index)
+
+    train(toy_task(example=terminating), options.folder)

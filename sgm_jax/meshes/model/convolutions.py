@@ -10,8 +10,9 @@ from typing import Literal, NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-import jraph
 from jaxtyping import Array, Float, Int
+
+from sgm_jax.geometry.arrays import segment_sum
 
 Operator = Literal["gcn", "chebyshev", "sage", "tag", "feast"]
 Features = Float[Array, "n channels"]
@@ -25,12 +26,12 @@ class WeightedGraph(NamedTuple):
     weights: Float[Array, "e"]
 
     def degrees(self, count: int) -> Float[Array, "n"]:
-        return jraph.segment_sum(self.weights, self.receivers, count)
+        return segment_sum(self.weights, self.receivers, count)
 
     def propagate(self, features: Features) -> Features:
         """A H."""
         messages = self.weights[:, None] * features[self.senders]
-        return jraph.segment_sum(messages, self.receivers, len(features))
+        return segment_sum(messages, self.receivers, len(features))
 
     def averaging(self, count: int) -> "WeightedGraph":
         """D⁻¹ A."""

@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 from scipy.sparse import eye_array
 
+from sgm_jax.geometry.arrays import AnyArray
 from sgm_jax.geometry.components import Edges, adjacency, distinct_edges, nearest_seed
 from sgm_jax.geometry.sampling import farthest_points, nearest_points
 from sgm_jax.meshes.mesh import edge_lengths, length_graph
@@ -75,7 +76,7 @@ def sample_surface(
 
 @partial(compiled, static=["count"])
 def _spread(coordinates: Float[Array, "k p"], count: int) -> Int[Array, "count"]:
-    def squared_from(point: Array) -> Array:
+    def squared_from(point: Array) -> AnyArray:
         return sum((row - row[point]) ** 2 for row in coordinates)
 
     return farthest_points(squared_from, jnp.int32(0), count)

@@ -4,10 +4,9 @@ from typing import ClassVar
 
 import flax.linen as nn
 import jax.numpy as jnp
-import jraph
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from sgm_jax.geometry.arrays import segment_sum, take
+from sgm_jax.geometry.arrays import segment_max, segment_sum, take
 from sgm_jax.graphs.padded import arcs
 from sgm_jax.matching.problem import Problem
 from sgm_jax.matching.quadratic import assign, gumbel_search, pull, soft_gain
@@ -49,9 +48,8 @@ class PairAttention(nn.Module):
         logits = own * (near @ node_map) + heard * (far @ node_map) + links * (between @ link_map)
         real = jnp.append(real, jnp.ones(size**2, bool))
         logits = jnp.where(real, nn.leaky_relu(logits, 0.2), LOG_ZERO)
-        mixed = segment_sum(
-            jraph.segment_softmax(logits, hearers, size**2) * heard, hearers, size**2
-        )
+        odds = jnp.exp(logits - take(segment_max(logits, hearers, size**2, LOG_ZERO), hearers))
+        mixed = segment_sum(odds * heard, hearers, size**2) / segment_sum(odds, hearers, size**2)
         bias = self.param("bias", nn.initializers.zeros, self.width)
         return mixed.reshape(size, size, 1) * node_map + bias
 

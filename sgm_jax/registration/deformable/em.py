@@ -187,8 +187,8 @@ def fit_deformably(
     """
     once, options, constraints = pair.once, pair.options, pair.constraints
     forms, fast = pair[:2][:: -1 if pair.swapped else 1], options.effort == "fast"
-    room = room_for(*(once(descriptors_of, form) for form in forms))
-    room = room if batched and room <= _MOST_COMPILED else None
+    needed = room_for(*(once(descriptors_of, form) for form in forms))
+    room = needed if batched and needed <= _MOST_COMPILED else None
     (source, queries, _), (target, _, stretches) = (once(_view, form, room, once) for form in forms)
     constraints = constraints.padded(Capacity(room, len(source.knots))) if room else constraints
     views = Views(source, target, constraints, once(_basis, forms[0], room))

@@ -198,7 +198,7 @@ def _arm_scores(
     # Arms and axes lead, so that every step runs along all pairs at once.
     own = xp.repeat(own.transpose(2, 1, 0), partners.shape[1], axis=2)
     other = stored(xp.take(other.transpose(2, 1, 0), partners.ravel(), axis=2, mode="clip"))
-    cosines = sum(one[:, None] * two for one, two in zip(own, other, strict=True))
+    cosines: AnyArray = sum(one[:, None] * two for one, two in zip(own, other, strict=True))
     present = [xp.any(arms != 0, axis=0) for arms in (own, other)]
     peak, total = np.sqrt(2 * np.pi * sharpness) if len(own) == 2 else 2 * sharpness, 0
     for side in (0, 1):
@@ -247,7 +247,9 @@ def _linked(
     back = (other + counts[1] // 2) % max(counts[1], 1)
     arcs = xp.stack([own, own + counts[0]]), xp.stack([other, back])
     links = take(ends.T, kept).T, *arcs, xp.where(real, take(scores, kept), 0), real
-    return Evidence(Association(*pairs, *links), exits, place, chord.take(kept), bow.take(kept))
+    return Evidence(
+        Association._make([*pairs, *links]), exits, place, chord.take(kept), bow.take(kept)
+    )
 
 
 def _chords_and_bows(stations: Float[AnyArray, "routes stations k"]) -> tuple[AnyArray, AnyArray]:

@@ -1,8 +1,9 @@
+import jax
 import numpy as np
 import pytest
-from sgm_jax.registration.turns import best_turns
 
 import sgm_jax as sgm
+from sgm_jax.geometry.icp import polar_correlation
 from sgm_jax.synthetic.augmentation import random_rotation
 
 
@@ -13,6 +14,9 @@ def test_the_turn_between_two_sightings_of_a_dense_retina_is_found(seed, mirrore
     first, second, _ = sgm.altered_pair(sgm.vessel_network(300, seed), seed, changes)
     rotation = random_rotation(2, seed) * [1, -1 if mirrored else 1]
     second = second.mapped(lambda points: points @ rotation.T)
-    turns = best_turns(sgm.normalised(first), sgm.normalised(second))
-    np.testing.assert_allclose(turns[mirrored].pose.rotation, rotation, atol=0.12)
-    assert turns[mirrored].agreement > 1.3 * turns[not mirrored].agreement
+    curves = (
+        sgm.pad_graph(sgm.normalised(g), sgm.Capacity(400, 500)).curves for g in (first, second)
+    )
+    turns, agreement = jax.jit(polar_correlation)(*curves)
+    np.testing.assert_allclose(turns.rotation[1 * mirrored], rotation, atol=0.12)
+    assert agreement[1 * mirrored] > 1.3 * agreement[1 - mirrored]
