@@ -53,7 +53,8 @@ def pair_ceilings(problem: Problem, steps: int) -> Float[Array, "n n2"]:
         )
 
     def costs(prices: _Prices, sign: int = -1) -> _Shares:
-        return jax.linear_transpose(lambda shares: loads(shares, sign), gains)(prices)[0]
+        """The transpose of `loads`, which is linear."""
+        return jax.vjp(lambda shares: loads(shares, sign), gains)[1](prices)[0]
 
     weights = loads(real, 1)
     scale = 1.5 * problem.unit  # of prices, as against shares

@@ -78,5 +78,6 @@ def ceiling(
 def partial_sinkhorn(scores: Float[Array, "n n2"]) -> Float[Array, "n n2"]:
     """Rough log-probabilities of a soft match in which any node may stay unmatched."""
     scores = jnp.minimum(scores, LOG_LIMIT)
-    rows, columns = partial_potentials(scores, SHORTLISTING.sinkhorn_steps)
+    # Rows go first, which is how SGM-net was trained.
+    columns, rows = partial_potentials(scores.T, SHORTLISTING.sinkhorn_steps)
     return scores + rows[:, None] + columns

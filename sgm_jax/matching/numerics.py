@@ -7,7 +7,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from sgm_jax.geometry.arrays import AnyArray, namespace, positions, repeat_while, stored, take
 
-_BISECTIONS = 10, 150  # the least, and enough for the range of float32
+_BISECTIONS = 12, 150  # the least, and enough for the range of float32
 _ENOUGH = 0.95  # of the count that is asked for
 
 
@@ -49,7 +49,10 @@ def select_best(
     low, high = xp.min(scores, where=usable, initial=1e30), xp.max(scores, initial=-1e30)
     start = 0, xp.stack([low, high + 1e-6 * abs(high) + 1e-30]), xp.sum(usable) * np.array([1, 0])
     _, cuts, above = repeat_while(xp, going, halve, start)
-    share = (count - above[1]) / xp.maximum(above[0] - above[1], 1)
+    spare = count - above[1]  # less a margin, as a draw that ran over would cut off the last scores
+    share = xp.where(
+        above[0] <= count, 1, (spare - 3 * spare**0.5) / xp.maximum(above[0] - above[1], 1)
+    )
     lots = (xp.arange(len(scores), dtype=xp.uint32) * 40503 & 0xFFFF) / 0x10000  # multiples of φ
     return positions((scores >= cuts[1]) | (scores >= cuts[0]) & (lots < share), count, room)
 

@@ -12,11 +12,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
-from scipy.optimize import linear_sum_assignment
 
-from sgm_jax.geometry.arrays import segment_sum, take
+from sgm_jax.geometry.arrays import put, segment_sum, take
 from sgm_jax.graphs.padded import arcs
 from sgm_jax.matching.problem import Problem
+from sgm_jax.runtime.compilation import on_accelerator
 
 
 def pull(problem: Problem, values: Float[Array, "n n2 *rest"]) -> Float[Array, "n n2 *rest"]:
@@ -53,19 +53,25 @@ def without_losses(problem: Problem, match: Int[Array, "n"]) -> Int[Array, "n"]:
 def assign(scores: Float[Array, "n n2"]) -> Int[Array, "n"]:
     """The match of the highest total score. A pair that scores nothing or less stays out.
 
-    It runs in SciPy on the host, also from inside `jit`.
+    A CPU calls SciPy, also from inside `jit`. An accelerator would wait for the host in each call,
+    so it runs optax's Hungarian method.
     """
-    match = jax.ShapeDtypeStruct(scores.shape[:1], jnp.int32)
     worth = jax.lax.stop_gradient(jnp.where(scores > 0, scores, 0))
-    return jax.pure_callback(_assign_on_host, match, worth, vmap_method="sequential")
+    if on_accelerator():
+        from optax.assignment import hungarian_algorithm
+
+        rows, columns = hungarian_algorithm(-worth)
+    else:
+        shape = jax.ShapeDtypeStruct((2, min(scores.shape)), jnp.int32)
+        rows, columns = jax.pure_callback(_assign_on_host, shape, worth, vmap_method="sequential")
+    partners = jnp.where(worth[rows, columns] > 0, columns, -1).astype(jnp.int32)
+    return put(jnp.full(len(scores), -1, jnp.int32), rows, partners)
 
 
 def _assign_on_host(worth: Array) -> np.ndarray:
-    scores = np.asarray(worth)
-    rows, columns = linear_sum_assignment(scores, maximize=True)
-    match = np.full(len(scores), -1, np.int32)
-    match[rows] = np.where(scores[rows, columns] > 0, columns, -1)
-    return match
+    from scipy.optimize import linear_sum_assignment  # slow to import, and SGM-net needs none
+
+    return np.array(linear_sum_assignment(np.asarray(worth), maximize=True), np.int32)
 
 
 def gumbel_search(
@@ -75,14 +81,18 @@ def gumbel_search(
     draws: int,
 ) -> Int[Array, "n"]:
     """The match of most gain among `decide(noise)` for Gumbel noises, of which the first is 0."""
+    lanes, shape = 16 if on_accelerator() else 1, problem.node_gains.shape
 
-    def draw(index: int, best: tuple[Array, Array]) -> tuple[Array, Array]:
-        noise = jax.random.gumbel(
-            jax.random.fold_in(key, index), problem.node_gains.shape, jnp.float32
-        )
+    def draw(index: Array) -> tuple[Array, Array]:
+        noise = jax.random.gumbel(jax.random.fold_in(key, index), shape, jnp.float32)
         match = decide((index > 0) * noise)
-        gain = match_gain(problem, match)
-        return jnp.where(gain > best[1], match, best[0]), jnp.maximum(gain, best[1])
+        return match, jnp.where(index < draws, match_gain(problem, match), -jnp.inf)
 
-    nothing = jnp.full(len(problem.node_gains), -1, jnp.int32), jnp.float32(-jnp.inf)
-    return jax.lax.fori_loop(0, draws, draw, nothing)[0]
+    def several(turn: int, best: tuple[Array, Array]) -> tuple[Array, Array]:
+        numbers = lanes * turn + jnp.arange(lanes)
+        matches, gains = jax.lax.map(draw, numbers, batch_size=lanes if lanes > 1 else None)
+        match = jnp.where(gains.max() > best[1], matches[gains.argmax()], best[0])
+        return match, jnp.maximum(gains.max(), best[1])
+
+    nothing = jnp.full(shape[0], -1, jnp.int32), jnp.float32(-jnp.inf)
+    return jax.lax.fori_loop(0, -(-draws // lanes), several, nothing)[0]

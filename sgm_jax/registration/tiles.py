@@ -36,9 +36,7 @@ def register_in_tiles(pair: Pair) -> Plan[Fit]:
         search, trials = pose_search(options), {True: [], False: []}  # type: ignore[var-annotated]
         capacity, *graphs = pair.padded()
         flat = graphs if len(pose.shift) == 2 else (None, None)  # in 3D all sizes share code
-        starts = yield from Program(starting_poses, shared=(search,))(
-            *flat, pair.clouds(capacity)
-        )
+        starts = yield from Program(starting_poses, shared=(search,))(*flat, pair.clouds(capacity))
         quick = replace(options, effort="fast", method="default", weights=None)
         for at in np.flatnonzero(starts.wanted[: trial_count(starts, search)]):
             trials[starts.allowed[at]].append(

@@ -182,9 +182,12 @@ def _run(program: Program, layout: Layout | None, shape: tuple[int, int], calls:
 
 def _lanes_for(calls: int, memory: float) -> int:
     """The power of two that holds the calls, or else the largest that fits on a device."""
-    limit = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", _USUAL_MEMORY)
-    fitting = int(limit / (2 * worker_count()) / max(memory, 1))
+    fitting = int(_device_memory() / (2 * worker_count()) / max(memory, 1))
     return min(1 << (calls - 1).bit_length(), 1 << max(fitting.bit_length() - 1, 0), _MOST_LANES)
+
+
+def _device_memory() -> float:
+    return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", _USUAL_MEMORY)
 
 
 @dataclass(frozen=True)

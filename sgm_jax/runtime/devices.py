@@ -179,12 +179,12 @@ def mean_loss_and_gradient(loss: Callable[[PyTree, Any], Array]) -> Callable:
             return real[0] * loss(parameters, jax.tree.map(lambda rows: rows[0], examples))
         return jnp.sum(jax.vmap(loss, (None, 0))(parameters, examples), where=real)
 
-    def mean(parameters: PyTree, examples: PyTree, real: Array) -> tuple[Array, PyTree]:
+    def training_step(parameters: PyTree, examples: PyTree, real: Array) -> tuple[Array, PyTree]:
         local = jax.value_and_grad(local_sum)(parameters, examples, real)
         sums, count = jax.lax.psum((local, jnp.sum(real)), "devices")
         return jax.tree.map(lambda total: total / count, sums)
 
-    return on_each_device(mean)
+    return on_each_device(training_step)
 
 
 def gather(tree: PyTree) -> PyTree:

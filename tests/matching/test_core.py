@@ -72,3 +72,52 @@ def test_quick_gains_are_near_the_exact_ones():
 def test_a_graph_that_does_not_fit_is_refused():
     with pytest.raises(sgm.InputError, match="20 nodes"):
         sgm.pad_graph(sgm.branched_cell(20, 0), sgm.Capacity(16, 24))
+
+
+def test_graphs_and_matches_may_be_closed_over():
+    cell = sgm.normalised(sgm.branched_cell(12, 0))
+    graph = sgm.pad_graph(cell)
+    match = np.where(graph.node_mask, np.arange(16), -1)
+
+    def distances(shift, traced_match):
+        moved = graph._replace(nodes=graph.nodes + shift)
+        pairs = (moved, graph, match), (graph, moved, match), (graph, graph, traced_match)
+        return [sgm.graph_distance(*pair, METRIC).total for pair in pairs]
+
+    found = jax.jit(distances)(np.array([0.1, 0, 0]), match)
+    np.testing.assert_allclose(found, [0.4 * 0.1 * 12] * 2 + [0], atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "tolerance"), [("float16", 0.01), ("bfloat16", 0.05), ("float64", 1e-6)]
+)
+def test_other_precisions_give_the_same_distance(dtype, tolerance):
+    first, second = (sgm.normalised(sgm.branched_cell(9, seed)) for seed in (0, 1))
+    match = np.r_[np.arange(9), [-1] * 7]
+
+    def recast(graph):
+        graph = sgm.pad_graph(graph)
+        return graph._replace(nodes=graph.nodes.astype(dtype), curves=graph.curves.astype(dtype))
+
+    with jax.enable_x64(dtype == "float64"):
+        found = jax.jit(sgm.graph_distance)(recast(first), recast(second), match, METRIC)
+        problem = jax.eval_shape(sgm.build_problem, recast(first), recast(second), METRIC)
+        assert jax.eval_shape(sgm.solve, problem, jax.random.key(0)).dtype == np.int32
+    expected = reference.distance_function(first, second, *METRIC)(match[:9])
+    assert float(found.total) == pytest.approx(expected, rel=tolerance)
+
+
+def test_an_outlying_gain_spoils_nothing_else():
+    first, second, truth = sgm.altered_copy(
+        sgm.branched_cell(30, 0), 0, sgm.Changes(lost_tips=0, clutter=0)
+    )
+    graphs = [sgm.pad_graph(sgm.normalised(graph)) for graph in (first, second)]
+    problem, solve = jax.jit(sgm.build_problem)(*graphs, METRIC), jax.jit(sgm.solve)
+    for partner, gain in [
+        (truth[4], -4e3),
+        (truth[4], -1e30),
+        (truth[4], -np.inf),
+        (truth[3], 4e3),
+    ]:
+        changed = problem._replace(node_gains=problem.node_gains.at[3, partner].set(gain))
+        np.testing.assert_array_equal(solve(changed, jax.random.key(0))[:30], truth)

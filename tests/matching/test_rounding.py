@@ -1,4 +1,5 @@
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -47,3 +48,19 @@ def test_a_fused_match_is_valid_and_at_least_as_good_as_either():
         assert gain(solution(fused.match)) >= gain(fused) - 1e-4 >= max(map(gain, parents)) - 2e-4
         improved += gain(fused) > max(map(gain, parents)) + 1e-3
     assert improved > 10
+
+
+@pytest.mark.parametrize("outlier", [-4e3, -1e30, 1e30])
+@pytest.mark.parametrize("xp", [np, jnp])
+def test_selection_is_not_thrown_by_an_outlier(outlier, xp):
+    scores = np.r_[outlier, np.random.default_rng(0).normal(size=999)].astype(np.float32)
+    at, mask = map(np.asarray, select_best(xp.asarray(scores), 200, 200))
+    assert mask.sum() >= 190
+    assert set(np.argsort(-scores)[:190]) <= set(at[mask])
+
+
+def test_selection_takes_a_spread_share_of_ties_and_all_that_beat_them():
+    scores = np.r_[np.zeros(995), np.ones(5)].astype(np.float32)
+    at, mask = map(np.asarray, select_best(jnp.asarray(scores), 200, 200))
+    assert set(range(995, 1000)) <= set(at[mask])
+    assert np.histogram(at[mask], 4, (0, 1000))[0].min() > 30

@@ -1,5 +1,6 @@
 """`align="deformable"`, against planted answers."""
 
+import contextlib
 from dataclasses import replace
 
 import numpy as np
@@ -168,3 +169,22 @@ def test_odd_graphs_match_themselves_and_survive_any_other(name, cells):
         tracks = sgm.track([graph, other, graph])
         np.testing.assert_allclose(tracks.lengths.sum(axis=0)[1], other.lengths.sum())
         assert np.isfinite(sgm.geodesic(graph, other, align="deformable").at(0.5).curves).all()
+
+
+def test_the_metric_and_the_effort_take_effect():
+    first, second = sgm.branched_cell(60, 1), sgm.branched_cell(60, 2)
+    usual = compared(first, second)
+    counts = [np.sum(compared(first, second, null_cost=cost).match >= 0) for cost in (0, 0.25, 1)]
+    assert counts[0] < counts[1] < counts[2]
+    assert (compared(first, second, edge_weight=0.2).match != usual.match).any()
+    calls = []
+    for effort in ("fast", "default"):
+        plan = correspond((first, second), Options(effort=effort), Preparations(), batched=False)
+        calls.append(0)
+        with contextlib.suppress(StopIteration):
+            answers = None
+            while True:
+                ((program, arguments),) = plan.send(answers)
+                answers = [program.function(*program.shared, *arguments)]
+                calls[-1] += 1
+    assert calls[0] < calls[1]

@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -51,3 +55,22 @@ def test_nothing_is_stored_unless_asked(traces, monkeypatch):
     monkeypatch.delenv("SGM_TRACE_CACHE")
     assert compiled(powers, static=["exponent"])(np.float32(3), exponent=2).raised == 9
     assert not list(traces.iterdir())
+
+
+def test_every_program_of_a_command_is_stored_and_cut_entries_heal(tmp_path):
+    cache = {"SGM_TRACE_CACHE": tmp_path / "traces", "JAX_COMPILATION_CACHE_DIR": tmp_path / "code"}
+    cells = [Path(__file__).parents[2] / "examples" / f"cell_{side}.swc" for side in "ab"]
+    options = ["--align", "deformable", "--steps", "3", "--out", tmp_path / "out", "--overwrite"]
+    command = [sys.executable, "-m", "sgm_jax", "geodesic", *cells, *options]
+
+    def sizes():
+        done = subprocess.run(command, env=os.environ | cache, capture_output=True, check=True)
+        assert b"Error reading" not in done.stderr
+        return {file: file.stat().st_size for folder in cache.values() for file in folder.iterdir()}
+
+    whole = sizes()
+    names = {file.name.split("-")[0] for file in cache["SGM_TRACE_CACHE"].iterdir()}
+    assert names == {"fit_to_match", "best_warps", "_blend"}
+    for file, size in whole.items():
+        os.truncate(file, size // 2)
+    assert all(size > 0.9 * whole[file] for file, size in sizes().items())
