@@ -11,7 +11,7 @@ from scipy.optimize import linear_sum_assignment
 
 from benchmarks.timing import timed
 from sgm_jax.graphs.padded import arcs
-from sgm_jax.matching.candidates import ceiling
+from sgm_jax.matching.association import ceiling
 from sgm_jax.matching.problem import FORBIDDEN, Problem
 
 Answer = tuple[Int[np.ndarray, " n"], float]  # a match, and the seconds it took

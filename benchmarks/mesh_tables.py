@@ -20,19 +20,19 @@ from sgm_jax.meshes.model.features import Model, network_for
 from sgm_jax.meshes.model.paper import Regression, l1_losses
 from sgm_jax.reports.mesh import plot_meshes, upright
 from sgm_jax.training.loop import train
-from sgm_jax.training.meshes import Example, examples_of, paper_task
+from sgm_jax.training.meshes import PaperExample, examples_of, paper_task
 from sgm_jax.training.recipes import MeshRecipe
 
 HEADER = ["operator", "channels", "embedding", "triangle, train", "triangle, test"]
 HEADER += ["weights, train", "weights, test", "geodesic error, test"]
 MOST_SCORED = 16  # of the training pairs
 
-Predictor = Callable[[Example], Regression]
+Predictor = Callable[[PaperExample], Regression]
 
 
 class Case(NamedTuple):
     pair: MeshPair
-    example: Example
+    example: PaperExample
     error: Callable[[np.ndarray], float] | None  # only a held-out case has one
 
 
@@ -100,14 +100,14 @@ def table(folder: Path, cases: Sequence[Case], base: MeshRecipe) -> dict[tuple, 
     return predictors
 
 
-def constant(taught: Sequence[Example]) -> Predictor:
+def constant(taught: Sequence[PaperExample]) -> Predictor:
     """The median triangle of the training pairs, and weights of a third."""
     usual = np.median(np.concatenate([each.truth.triangles[each.known] for each in taught]))
     count = len(taught[0].known)
     return lambda _: Regression._make([np.full(count, usual), np.full((count, 3), 1 / 3)])
 
 
-def trained(folder: Path, taught: Sequence[Example], recipe: MeshRecipe) -> Predictor:
+def trained(folder: Path, taught: Sequence[PaperExample], recipe: MeshRecipe) -> Predictor:
     # The last weights count, as in the paper, so there is nothing to validate.
     task = paper_task(taught, [], recipe)._replace(validate=lambda parameters: 0.0)
     weights = train(task, folder)
@@ -115,7 +115,7 @@ def trained(folder: Path, taught: Sequence[Example], recipe: MeshRecipe) -> Pred
     return lambda example: jax.device_get(model.call("__call__", example.source, example.target))
 
 
-def scores(predict: Predictor, taught: Sequence[Example], held: Sequence[Case]) -> list[float]:
+def scores(predict: Predictor, taught: Sequence[PaperExample], held: Sequence[Case]) -> list[float]:
     some = taught[:: -(-len(taught) // MOST_SCORED)]
     training = np.mean([l1_losses(predict(each), each.truth, each.known) for each in some], axis=0)
     rows: list[list] = []

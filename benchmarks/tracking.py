@@ -9,8 +9,7 @@ import tyro
 from benchmarks.timing import print_header, print_row, timed
 from sgm_jax.geometry.polylines import progress
 from sgm_jax.io.graphs import load_graphs
-from sgm_jax.registration.tracking import track
-from sgm_jax.registration.tracks import Tracks
+from sgm_jax.registration.tracking import Tracks, track
 from sgm_jax.synthetic.graphs import branched_cell
 from sgm_jax.synthetic.series import Series, Turnover, growing_series
 

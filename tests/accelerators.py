@@ -1,7 +1,7 @@
 """`make accelerators`: compile every program for an H100 and lower it for a TPU, with neither here.
 
 The package is told that its backend is a GPU, and so takes the branches that only an accelerator
-takes. Each program that it calls is also compiled for the GPU, by XLA's own CUDA plugin. Where a job
+takes. Each program that it calls is also compiled for the GPU, by XLA's CUDA plugin. Where a job
 goes on from a program's result, that comes from the CPU, and is checked against a planted answer.
 This finds what a compiler refuses. It says nothing of speed.
 
@@ -65,8 +65,8 @@ class Enough(Exception):
     """The program that a job is about has been compiled, and its result is not needed."""
 
 
-def checked(function, run, **options):
-    """`run`, which first compiles `function` for both accelerators at each new type of arguments."""
+def checked(function, **options):
+    """`jax.jit`, which also compiles for both accelerators at each new type of arguments."""
     jitted, name = REAL_JIT(function, **options), function.__name__
 
     def on_the_gpu(leaf):
@@ -92,7 +92,7 @@ def checked(function, run, **options):
                 )
             if name in LAST:
                 raise Enough
-        return (run or jitted)(*arguments, **keywords)
+        return jitted(*arguments, **keywords)
 
     return call
 
@@ -114,8 +114,8 @@ def pose_as_a_gpu():
     import flax.linen, optax, orbax.checkpoint  # noqa: E401, F401, I001
 
     jax.default_backend = lambda: "gpu"
-    jax.jit = lambda function, **options: checked(function, None, **options)
-    jax.pmap = lambda function, axis_name: checked(jax.vmap(function, axis_name=axis_name), None)
+    jax.jit = checked
+    jax.pmap = lambda function, axis_name: checked(jax.vmap(function, axis_name=axis_name))
 
 
 CELLS = [sgm.branched_cell(nodes, nodes) for nodes in (20, 24)]

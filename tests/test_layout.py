@@ -9,7 +9,7 @@ import sgm_jax
 
 PACKAGE = Path(sgm_jax.__file__).parent
 LAYERS = [
-    *("errors", "limits", "runtime", "geometry", "curves", "graphs", "matching", "networks"),
+    *("errors", "runtime", "geometry", "curves", "graphs", "matching", "networks"),
     *("registration", "meshes", "statistics", "synthetic", "training", "io", "studies"),
     *("reports", "cli", "__main__"),
 ]

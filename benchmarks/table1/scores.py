@@ -13,7 +13,7 @@ from sgm_jax.graphs.padded import Capacity, PaddedGraph, pad_graph
 from sgm_jax.matching.distance import graph_distance
 from sgm_jax.matching.metric import Metric
 from sgm_jax.matching.problem import build_problem
-from sgm_jax.networks.paper.affinities import published_problem
+from sgm_jax.networks.paper.network import published_problem
 from sgm_jax.training.graphs import Pairing
 
 _ORDERS = 10

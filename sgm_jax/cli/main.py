@@ -13,24 +13,35 @@ from sgm_jax import __version__
 from sgm_jax.errors import InputError
 from sgm_jax.runtime.cache import heal_compiled_code, keep_compiled_code
 
-# A verb such as "mesh match" is the function `run` of the module `mesh_match` beside this one.
-VERBS = {
-    "match": "Find which branch of one graph is which branch of another",
-    "track": "Follow every branch through a time series",
-    "geodesic": "Morph one graph into another",
-    "info": "Describe a tracing or a mask, and check how it was read",
-    "convert": "Write a graph in another format",
-    "examples": "Copy the files that the guides use into a folder",
-    "distances": "Measure the distance between every two shapes",
-    "nearest": "Find the closest shapes in a library",
-    "mean": "Find the typical shape of a group",
-    "pca": "Find the main ways in which shapes vary",
-    "compare": "Test whether labelled groups differ, and where",
-    "mesh match": "Map every vertex of a scan onto a reference mesh",
-    "mesh transfer": "Carry landmarks, labels or colours from a reference to scans",
-    "train graphs": "Train SGM-net or one of its baselines",
-    "train meshes": "Train the mesh matcher",
+# A verb such as "mesh match" is the function `run_mesh_match` of the module that it stands under.
+MODULES = {
+    "matching": {
+        "match": "Find which branch of one graph is which branch of another",
+        "track": "Follow every branch through a time series",
+        "geodesic": "Morph one graph into another",
+    },
+    "files": {
+        "info": "Describe a tracing or a mask, and check how it was read",
+        "convert": "Write a graph in another format",
+        "examples": "Copy the files that the guides use into a folder",
+    },
+    "studies": {
+        "distances": "Measure the distance between every two shapes",
+        "nearest": "Find the closest shapes in a library",
+        "mean": "Find the typical shape of a group",
+        "pca": "Find the main ways in which shapes vary",
+        "compare": "Test whether labelled groups differ, and where",
+    },
+    "meshes": {
+        "mesh match": "Map every vertex of a scan onto a reference mesh",
+        "mesh transfer": "Carry landmarks, labels or colours from a reference to scans",
+    },
+    "training": {
+        "train graphs": "Train SGM-net or one of its baselines",
+        "train meshes": "Train the mesh matcher",
+    },
 }
+VERBS = {verb: (module, use) for module, verbs in MODULES.items() for verb, use in verbs.items()}
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -69,7 +80,7 @@ def _repeat_lost_interrupt(lost: "sys.UnraisableHookArgs") -> None:
 
 
 def usage() -> str:
-    lines = "\n".join(f"  {verb:<15}{purpose}" for verb, purpose in VERBS.items())
+    lines = "\n".join(f"  {verb:<15}{purpose}" for verb, (_, purpose) in VERBS.items())
     return f"usage: sgm COMMAND ...\n\n{lines}\n\n`sgm COMMAND --help` lists a command's options."
 
 
@@ -78,9 +89,9 @@ def run_verb(verb: str, arguments: Sequence[str]) -> None:
         import tyro
 
         keep_compiled_code()
-        module = importlib.import_module(f"sgm_jax.cli.{verb.replace(' ', '_')}")
-        plain_flags = (tyro.conf.FlagCreatePairsOff,)
-        tyro.cli(module.run, args=arguments, prog=f"sgm {verb}", config=plain_flags)
+        module = importlib.import_module(f"sgm_jax.cli.{VERBS[verb][0]}")
+        run = getattr(module, f"run_{verb.replace(' ', '_')}")
+        tyro.cli(run, args=arguments, prog=f"sgm {verb}", config=(tyro.conf.FlagCreatePairsOff,))
     except InputError as error:
         sys.exit(f"sgm: {error}")
     except OSError as error:

@@ -6,6 +6,7 @@ from typing import Annotated
 import tyro
 
 from sgm_jax.registration.options import Options
+from sgm_jax.runtime.cluster import Cluster
 
 
 @dataclass(frozen=True)
@@ -34,4 +35,5 @@ class Matching(Options):
 # `vars(reading)` are the keywords of `load_graph`, and `vars(matching)` those of `register`.
 ReadingOptions = Annotated[Reading, tyro.conf.arg(name="")]
 MatchingOptions = Annotated[Matching, tyro.conf.arg(name="")]
-READING, MATCHING = Reading(), Matching()
+ClusterOptions = Annotated[Cluster, tyro.conf.arg(name="")]
+READING, MATCHING, ALONE = Reading(), Matching(), Cluster()

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
 
-from sgm_jax.errors import InputError
+from sgm_jax.errors import LARGEST_COORDINATE, MOST_NODES, InputError, require_at_most
 from sgm_jax.geometry.components import (
     best_in_groups,
     component_labels,
@@ -19,7 +19,6 @@ from sgm_jax.geometry.components import (
 from sgm_jax.geometry.polylines import Paths, resample, step_lengths, visits_at, walk
 from sgm_jax.graphs.shape_graph import CURVE_POINTS, ShapeGraph, Traced
 from sgm_jax.graphs.tracing import SOMA, Tracing, plain_tracing
-from sgm_jax.limits import LARGEST_COORDINATE, MOST_NODES, require_at_most
 
 MOST_SOMA_FORKS = 2
 WIDEST_LONE_SOMA = 10  # in radii

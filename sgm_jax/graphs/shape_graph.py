@@ -8,11 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from sgm_jax.errors import InputError
+from sgm_jax.errors import MOST_CURVE_POINTS, InputError
 from sgm_jax.geometry.components import best_in_groups, component_labels
 from sgm_jax.geometry.polylines import Paths, resample, step_lengths
 from sgm_jax.graphs.tracing import SOMA, Tracing, plain_tracing
-from sgm_jax.limits import MOST_CURVE_POINTS
 
 CURVE_POINTS = 17
 

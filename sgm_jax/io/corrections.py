@@ -29,9 +29,6 @@ def read_corrections(path: str | PathLike[str]) -> Corrections:
                 raise InputError(f"{path}: line {line}: a forbidden pair needs both its nodes.")
             case _:
                 raise InputError(f"{path}: line {line}: action is {action!r}, not pin or forbid.")
-
-    from sgm_jax.registration.options import Corrections
-
     return Corrections(pins, bans)
 
 

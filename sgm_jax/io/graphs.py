@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sgm_jax.errors import InputError
+from sgm_jax.errors import MOST_BYTES, MOST_NODES, InputError, require_at_most
 from sgm_jax.graphs.building import graph_of
 from sgm_jax.graphs.editing import only_types
 from sgm_jax.graphs.shape_graph import ShapeGraph
@@ -18,7 +18,6 @@ from sgm_jax.graphs.tracing import Tracing, parse_types
 from sgm_jax.io.listing import list_files, read_all, short_names
 from sgm_jax.io.npz import read_npz, write_npz
 from sgm_jax.io.swc import read_swc, write_swc
-from sgm_jax.limits import MOST_BYTES, MOST_NODES, require_at_most
 from sgm_jax.runtime.files import atomic_file
 
 if TYPE_CHECKING:

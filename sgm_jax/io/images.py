@@ -10,9 +10,8 @@ import numpy as np
 from jaxtyping import Float, Int, Shaped
 from PIL import Image, ImageSequence
 
-from sgm_jax.errors import InputError
+from sgm_jax.errors import MOST_BYTES, MOST_PIXELS, MOST_VOXELS, InputError, require_at_most
 from sgm_jax.graphs.skeleton.masks import Mask, mask_of
-from sgm_jax.limits import MOST_BYTES, MOST_PIXELS, MOST_VOXELS, require_at_most
 
 _MICRONS = {"nm": 1e-3, "µm": 1.0, "um": 1.0, "micron": 1.0, "mm": 1e3, "cm": 1e4, "m": 1e6}
 

@@ -7,9 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from sgm_jax.errors import InputError
-from sgm_jax.io.tables import MOST_TABLE_BYTES, Table, read_table, write_table
-from sgm_jax.limits import LARGEST_COORDINATE
+from sgm_jax.errors import LARGEST_COORDINATE, InputError
+from sgm_jax.io.tables import MOST_TABLE_BYTES, Table, filled_rows, read_table, write_table
 from sgm_jax.meshes.transfer import MOST_LANDMARKS, Landmarks
 from sgm_jax.runtime.files import atomic_file
 
@@ -85,14 +84,11 @@ def _read_fcsv(path: Path) -> Landmarks:
     if named is None or named[1].upper() not in _FCSV_FRAMES:
         raise InputError(f"{path} needs the line '# CoordinateSystem = LPS', or RAS, at its top.")
     try:
-        rows = list(enumerate(csv.reader(text.splitlines(), skipinitialspace=True), 1))
+        rows = [(line, row) for line, row in filled_rows(text, ",") if not row[0].startswith("#")]
     except csv.Error as error:
         raise InputError(f"{path}: {error}.") from None
-    rows = [(line, row) for line, row in rows if any(row) and not row[0].startswith("#")]
     header = [*_FCSV_COLUMNS.split(","), "status"]  # Slicer 5 adds it: 2 for a placed point
-    cells = [
-        [cell.strip() for cell in [*row, *[""] * len(header)][: len(header)]] for _, row in rows
-    ]
+    cells = [[*row, *[""] * len(header)][: len(header)] for _, row in rows]
     table = Table(path, header, cells, [line for line, _ in rows], ",")
     points = _positions(table, "xyz", [status in ("", "2") for status in table.column("status")])
     return Landmarks(table.column("label"), points, _FCSV_FRAMES[named[1].upper()])

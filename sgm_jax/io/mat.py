@@ -10,10 +10,9 @@ import numpy as np
 from scipy.io import loadmat
 from scipy.sparse import coo_array
 
-from sgm_jax.errors import InputError
+from sgm_jax.errors import MOST_BYTES, InputError, require_at_most
 from sgm_jax.graphs.building import checked, graph_from_arrays, trace_polylines
 from sgm_jax.graphs.tracing import Tracing
-from sgm_jax.limits import MOST_BYTES, require_at_most
 
 _HEADER, _COMPRESSED = 128, 15  # its bytes, and the type of a packed element
 

@@ -6,11 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from sgm_jax.errors import InputError
+from sgm_jax.errors import MOST_BYTES, InputError, require_at_most
 from sgm_jax.io.meshes import load_mesh
-from sgm_jax.io.polygons import parse_rows
-from sgm_jax.io.tables import read_table
-from sgm_jax.limits import MOST_BYTES, require_at_most
+from sgm_jax.io.tables import parse_rows, read_table
 from sgm_jax.meshes.mesh import Mesh, MeshPair, pair_by_vertices
 
 PairFiles = tuple[Path, Path, Path | None]  # source, target and truth

@@ -8,12 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from sgm_jax.errors import InputError
+from sgm_jax.errors import MOST_BYTES, InputError, require_at_most
 from sgm_jax.geometry.polylines import Paths
 from sgm_jax.graphs.building import checked, graph_from_arrays
 from sgm_jax.graphs.shape_graph import ShapeGraph, Traced
 from sgm_jax.graphs.tracing import Tracing
-from sgm_jax.limits import MOST_BYTES, require_at_most
 
 FORMAT_VERSION = 1
 

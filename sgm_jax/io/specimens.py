@@ -7,11 +7,10 @@ from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path
 
-from sgm_jax.errors import InputError
+from sgm_jax.errors import MOST_SPECIMENS, InputError, require_at_most
 from sgm_jax.io.graphs import GRAPH_SUFFIXES
 from sgm_jax.io.listing import list_files, short_names
 from sgm_jax.io.tables import Table, read_table
-from sgm_jax.limits import MOST_SPECIMENS, require_at_most
 
 _NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "?"}
 

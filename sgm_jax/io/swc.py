@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from sgm_jax.errors import InputError
+from sgm_jax.errors import LARGEST_COORDINATE, MOST_SAMPLES, InputError, require_at_most
 from sgm_jax.geometry.components import adjacency, component_labels, spanning_parents
 from sgm_jax.graphs.tracing import SOMA, Tracing
-from sgm_jax.limits import LARGEST_COORDINATE, MOST_SAMPLES, require_at_most
+from sgm_jax.io.tables import number_in
 
 COLUMNS = ("id", "type", "x", "y", "z", "radius", "parent")
 _STAMP = "# Written by sgm-jax, format 1, {}D"
@@ -124,10 +124,7 @@ def _parse_row(words: list[str], places: list[int], line: int) -> list[float]:
 
 
 def _parse_value(word: str, column: str, line: int) -> float:
-    try:
-        value = float(word)
-    except ValueError:
-        value = np.nan
+    value = number_in(word)
     if not abs(value) <= LARGEST_COORDINATE:
         hint = " Write decimals with a point." if "," in word else ""
         raise LineError(line, f"{column} is {word[:30]!r}, which is not a usable number.{hint}")

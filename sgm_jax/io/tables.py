@@ -1,18 +1,25 @@
-"""Tables and summaries: written for spreadsheets, and read as people save them."""
+"""Tables and summaries: written for spreadsheets, and read as people save them.
+
+A `Table` has headings and cells of text. `Rows` are bare numbers, in lines of any length.
+"""
 
 import csv
 import io
 import json
 import math
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from jaxtyping import Int
 
 from sgm_jax import __version__
 from sgm_jax.errors import InputError
+
+Columns = dict[str, list[Any]]
 
 RESULTS_FORMAT = 1
 MOST_TABLE_BYTES = 100_000_000
@@ -97,14 +104,19 @@ class Table(NamedTuple):
         # Where there are points too, one of the two signs may be there to part thousands.
         comma = "." if self.delimiter == ";" and "." not in "".join(cells) else ","
         for line, cell in zip(self.lines, cells, strict=True):
-            try:
-                values.append(float(cell.replace(",", comma).replace("\N{MINUS SIGN}", "-")))
-            except ValueError:
-                values.append(math.nan)
+            values.append(number_in(cell.replace(",", comma)))
             if not math.isfinite(values[-1]):
                 cause = f"{self.find(*names)} is {cell!r}. Write a plain number, such as -1234.5."
                 raise InputError(f"{self.path}: line {line}: {cause}")
         return np.array(values)
+
+
+def number_in(cell: str) -> float:
+    """NaN if the cell holds no plain number."""
+    try:
+        return float(cell.replace("\N{MINUS SIGN}", "-"))
+    except ValueError:
+        return math.nan
 
 
 def read_table(path: Path) -> Table:
@@ -116,7 +128,7 @@ def read_table(path: Path) -> Table:
         raise InputError(f"{path}: a table may have at most {MOST_TABLE_BYTES:,} bytes.")
     try:
         text = path.read_text(encoding="utf-8-sig")
-        readings = {delimiter: _filled_rows(text, delimiter) for delimiter in "\t;,"}
+        readings = {delimiter: filled_rows(text, delimiter) for delimiter in "\t;,"}
     except (UnicodeDecodeError, csv.Error):
         raise InputError(f"{path}: this is not a text table. Save it as CSV UTF-8.") from None
     delimiter = max(readings, key=lambda delimiter: _regularity(readings[delimiter]))
@@ -134,7 +146,7 @@ def read_table(path: Path) -> Table:
     return Table(path, header, padded, [line for line, _ in body], delimiter)
 
 
-def _filled_rows(text: str, delimiter: str) -> list[tuple[int, list[str]]]:
+def filled_rows(text: str, delimiter: str) -> list[tuple[int, list[str]]]:
     """Each row that is not blank, with its line, up to its last filled cell."""
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     rows = []
@@ -167,3 +179,58 @@ def _unguarded(cell: str) -> str:
 
 def _folded(name: str) -> str:
     return "_".join(name.casefold().split())
+
+
+class Rows(NamedTuple):
+    """Row i is the `sizes[i]` values from `starts[i]` on."""
+
+    values: np.ndarray
+    starts: Int[np.ndarray, "r"]
+    sizes: Int[np.ndarray, "r"]
+
+    def between(self, first: int, end: int) -> "Rows":
+        return Rows(self.values, self.starts[first:end], self.sizes[first:end])
+
+    def columns(self, first: int, end: int, what: str) -> np.ndarray:
+        require_lengths(self.sizes >= end, what)
+        return self.values[self.starts[:, None] + np.arange(first, end)]
+
+    def split_list(self, what: str) -> tuple["Rows", "Rows"]:
+        """The list with which each row starts, as a count and its items, and the row's rest."""
+        counts = self.columns(0, 1, what)[:, 0]
+        require_lengths((counts >= 0) & (counts < self.sizes), what)
+        counts = counts.astype(np.int64)
+        items = Rows(self.values, self.starts + 1, counts)
+        return items, Rows(self.values, items.starts + counts, self.sizes - counts - 1)
+
+
+def require_lengths(enough: np.ndarray, what: str) -> None:
+    if not enough.all():
+        raise InputError(f"{what} {enough.argmin() + 1} of the file has too few numbers.")
+
+
+def rows_of(table: np.ndarray) -> Rows:
+    count, width = table.shape
+    return Rows(table.ravel(), width * np.arange(count), np.full(count, width))
+
+
+def parse_rows(text: bytes) -> Rows:
+    """The numbers in each line that is not blank."""
+    characters = np.frombuffer(b" " + text, dtype=np.uint8)
+    blank = characters <= ord(" ")
+    words = np.flatnonzero(blank[:-1] & ~blank[1:])
+    ends = np.unique(np.r_[0, np.searchsorted(words, np.flatnonzero(characters == 10)), len(words)])
+    try:
+        values = np.fromstring(text, sep=" ") if len(words) else np.empty(0)
+    except ValueError:
+        values = np.empty(0)
+    if len(values) != len(words):
+        raise InputError(f"{_first_non_number(text)!r} stands where a plain number should.")
+    return Rows(values, ends[:-1], np.diff(ends))
+
+
+def _first_non_number(text: bytes) -> str:
+    for word in re.finditer(rb"\S+", text):
+        if not re.fullmatch(rb"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", word[0][:100]):
+            return word[0][:20].decode(errors="replace")
+    return "something else"

@@ -22,10 +22,9 @@ from jaxtyping import Float, Int
 
 from sgm_jax.geometry.arrays import AnyArray, group_leaders, namespace, segment_sum, stored, take
 from sgm_jax.matching.association import Association
-from sgm_jax.matching.numerics import ratio
+from sgm_jax.matching.numerics import LOG_LIMIT, ratio
 from sgm_jax.matching.problem import Sizes
 
-LOG_LIMIT = 60.0  # products of weights stay within float32
 _SLACK = 1 + 1e-6  # keeps a total above any one of its terms, in spite of rounding
 
 

@@ -7,6 +7,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from sgm_jax.geometry.arrays import AnyArray, namespace, positions, repeat_while, stored, take
 
+LOG_LIMIT = 60.0  # products of weights stay within float32
 _BISECTIONS = 12, 150  # the least, and enough for the range of float32
 _ENOUGH = 0.95  # of the count that is asked for
 

@@ -15,7 +15,14 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from sgm_jax.geometry.arrays import take
 from sgm_jax.graphs.padded import TINY
-from sgm_jax.matching.association import Association, Budget, Kept, associate, narrow
+from sgm_jax.matching.association import (
+    Association,
+    Budget,
+    Kept,
+    associate,
+    candidate_scores,
+    narrow,
+)
 from sgm_jax.matching.belief_propagation import (
     Messages,
     first_messages,
@@ -23,7 +30,6 @@ from sgm_jax.matching.belief_propagation import (
     pass_messages,
     wire,
 )
-from sgm_jax.matching.candidates import candidate_scores
 from sgm_jax.matching.metric import Effort
 from sgm_jax.matching.numerics import single_precision, uniform_noise
 from sgm_jax.matching.problem import Problem

@@ -8,13 +8,20 @@ import numpy as np
 
 from sgm_jax.errors import InputError
 from sgm_jax.geometry.sampling import nearest_points
-from sgm_jax.meshes.fit import maps
-from sgm_jax.meshes.fit.search import Candidate, Pins, best_candidate, judged
+from sgm_jax.meshes.fit.search import (
+    Candidate,
+    Pins,
+    best_candidate,
+    covered_by,
+    judged,
+    lift,
+    motion_through,
+)
 from sgm_jax.meshes.mesh import Mesh, checked
 from sgm_jax.meshes.model.features import Seen, load_model, seen_by
 from sgm_jax.meshes.model.paper import PaperNetwork, mesh_graph
+from sgm_jax.meshes.preprocess.refined import SurfacePoints
 from sgm_jax.meshes.preprocess.shape import SAMPLINGS, Shape, shape_of
-from sgm_jax.meshes.preprocess.triangles import SurfacePoints
 from sgm_jax.meshes.transfer import Landmarks, MeshMatch, Points, as_landmarks, locate, paired
 
 Hints = tuple[Landmarks | Points, Landmarks | Points]
@@ -78,7 +85,7 @@ def mesh_matcher(
             best, located = _regressed(own, other)
         else:
             best = best_candidate(own, other, _pins(own.shape, other.shape, landmarks))
-            located = maps.lift(own.shape, other.shape, best.mapped)
+            located = lift(own.shape, other.shape, best.mapped)
         return _result(own.shape, other.shape, best, located, mirror)
 
     return match
@@ -92,8 +99,8 @@ def _pins(source: Shape, target: Shape, hints: Hints | None) -> Pins:
         raise InputError(f"At most {MOST_HINTS} landmarks can steer a match. A few are enough.")
 
     def pins(shape: Shape, landmarks: Landmarks, what: str) -> np.ndarray:
-        mesh = shape.cover.original
-        points = mesh.interpolate(mesh.vertices, *locate(shape.cover, landmarks, what))
+        mesh = shape.refined.original
+        points = mesh.interpolate(mesh.vertices, *locate(shape.refined, landmarks, what))
         return nearest_points(shape.frame.undo(points), shape.surface.points)
 
     return pins(source, own, "the scan"), pins(target, other, "the reference")
@@ -101,12 +108,12 @@ def _pins(source: Shape, target: Shape, hints: Hints | None) -> Pins:
 
 def _regressed(source: Seen, target: Seen) -> tuple[Candidate, SurfacePoints]:
     """The paper's model answers directly. Its map is judged like any other."""
-    own, other = source.shape, target.shape.cover.original
-    found = source.model.call("__call__", mesh_graph(own.cover.original), mesh_graph(other))
+    own, other = source.shape, target.shape.refined.original
+    found = source.model.call("__call__", mesh_graph(own.refined.original), mesh_graph(other))
     located = SurfacePoints(found.faces_of(other), np.asarray(found.weights, dtype=float))
     images = target.shape.frame.undo(other.interpolate(other.vertices, *located))
-    vertices = nearest_points(own.surface.points, own.frame.undo(own.cover.original.vertices))
-    return judged(own, maps.motion_through(own, images[vertices]), "paper"), located
+    vertices = nearest_points(own.surface.points, own.frame.undo(own.refined.original.vertices))
+    return judged(own, motion_through(own, images[vertices]), "paper"), located
 
 
 def _result(
@@ -116,10 +123,10 @@ def _result(
         triangles=located.triangles,
         weights=located.weights,
         confidence=best.confidence[source.points_of_vertices],
-        covered=maps.covered_by(source, target, best.mapped)[target.points_of_vertices],
+        covered=covered_by(source, target, best.mapped)[target.points_of_vertices],
         quality=best.quality,
         scale=float(best.mapped.scale * target.frame.scale / source.frame.scale),
         start=best.start,
         mirrored=mirror,
-        covers=(source.cover, target.cover),
+        refined=(source.refined, target.refined),
     )

@@ -7,10 +7,9 @@ import numpy as np
 from jaxtyping import Float, Int, UInt8
 from scipy.sparse import csr_array
 
-from sgm_jax.errors import InputError
+from sgm_jax.errors import LARGEST_COORDINATE, InputError, require_at_most
 from sgm_jax.geometry.components import Edges, adjacency
 from sgm_jax.geometry.vectors import directions, norms
-from sgm_jax.limits import LARGEST_COORDINATE, require_at_most
 
 MOST_VERTICES = 3_000_000
 MOST_FACES = 6_000_000

@@ -12,7 +12,7 @@ from scipy.spatial import KDTree
 from sgm_jax.errors import InputError
 from sgm_jax.geometry.vectors import norms
 from sgm_jax.meshes.mesh import Mesh
-from sgm_jax.meshes.preprocess.triangles import Cover, SurfacePoints, project
+from sgm_jax.meshes.preprocess.refined import RefinedMesh, SurfacePoints, project
 
 Points = Float[np.ndarray, "k 3"]
 
@@ -76,15 +76,15 @@ def paired(first: Landmarks, second: Landmarks) -> tuple[Landmarks, Landmarks]:
     return first.select(both), second.select(both)
 
 
-def locate(cover: Cover, landmarks: Landmarks, what: str) -> SurfacePoints:
+def locate(refined: RefinedMesh, landmarks: Landmarks, what: str) -> SurfacePoints:
     """The closest points of the surface to placed landmarks. Far ones are an error."""
     if not landmarks.names:
         raise InputError(f"No landmark is placed on {what}.")
-    mesh = cover.original
+    mesh = refined.original
     points = landmarks.on(mesh).points
-    located = project(cover, points)
+    located = project(refined, points)
     gaps = norms(mesh.interpolate(mesh.vertices, *located) - points)
-    size = 2 * norms(cover.fine.vertices - cover.fine.vertices.mean(axis=0)).max()
+    size = 2 * norms(refined.fine.vertices - refined.fine.vertices.mean(axis=0)).max()
     if (far := gaps > FARTHEST * size).any():
         raise InputError(
             f"{far.sum()} of {len(far)} landmarks are far from the surface of {what}: "
@@ -117,15 +117,15 @@ class MeshMatch:
     scale: float
     start: Start
     mirrored: bool
-    covers: tuple[Cover, Cover] = field(repr=False)
+    refined: tuple[RefinedMesh, RefinedMesh] = field(repr=False)
 
     @property
     def source(self) -> Mesh:
-        return self.covers[0].original
+        return self.refined[0].original
 
     @property
     def target(self) -> Mesh:
-        return self.covers[1].original
+        return self.refined[1].original
 
     @property
     def doubtful(self) -> bool:
@@ -163,7 +163,7 @@ class MeshMatch:
         Where the source lacks that part, the position is NaN and the confidence 0.
         """
         landmarks = as_landmarks(landmarks)
-        located = locate(self.covers[1], landmarks.select(landmarks.placed), "the reference")
+        located = locate(self.refined[1], landmarks.select(landmarks.placed), "the reference")
         points, confidence = np.full_like(landmarks.points, np.nan), np.zeros(len(landmarks.names))
         present = self.target.interpolate(self.covered, *located) > 0.3
         found = np.flatnonzero(landmarks.placed)[present]
@@ -179,7 +179,7 @@ class MeshMatch:
         weights = (self.confidence[near] + 0.01) / (gaps + 0.1 * gaps[:, -1:] + 1e-30)
         weights /= weights.sum(axis=1, keepdims=True)
         estimates = _affine_estimates(points, self.points[near], source.vertices[near], weights)
-        origins = source.interpolate(source.vertices, *project(self.covers[0], estimates))
+        origins = source.interpolate(source.vertices, *project(self.refined[0], estimates))
         return origins, np.sum(weights * self.confidence[near], axis=1)
 
     def _per_vertex(self, values: np.ndarray) -> np.ndarray:

@@ -1,8 +1,8 @@
 """`geodesic`: the path along which one shape graph turns into another.
 
-At time t a matched node lies at (1 − t) u + t u′, and a matched curve has the SRVF (1 − t) q + t q′,
-with q′ warped onto q. A twig without a partner has q′ = 0. See Srivastava and Klassen, Functional
-and Shape Data Analysis (2016).
+At time t a matched node lies at (1 − t) u + t u′, and a matched curve has the SRVF
+(1 − t) q + t q′, with q′ warped onto q. A twig without a partner has q′ = 0. See Srivastava and
+Klassen, Functional and Shape Data Analysis (2016).
 """
 
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Array, Float, Int, Shaped
 
-from sgm_jax.curves.alignment import best_warps, curve_between
+from sgm_jax.curves.elastic import best_warps, curve_between
 from sgm_jax.curves.srvf import srvf
 from sgm_jax.errors import InputError
 from sgm_jax.geometry.arrays import padded

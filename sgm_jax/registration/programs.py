@@ -4,14 +4,16 @@ from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Array, Int
+from jaxtyping import Array, Float, Int
 
 from sgm_jax.errors import InputError
 from sgm_jax.geometry.arrays import padded
 from sgm_jax.geometry.transforms import Pose
-from sgm_jax.graphs.padded import Capacity, PaddedGraph
+from sgm_jax.graphs.padded import Capacity, PaddedGraph, move
+from sgm_jax.matching.bound import pair_ceilings
 from sgm_jax.matching.distance import match_edges
 from sgm_jax.matching.metric import Metric
+from sgm_jax.matching.problem import build_problem
 from sgm_jax.matching.solver import Method, Solve, default_method
 from sgm_jax.registration.constraints import Constraints
 from sgm_jax.registration.options import Options
@@ -20,6 +22,11 @@ from sgm_jax.registration.rigid import Cloud, Fit, PoseSearch, Survey, fit_to_ma
 from sgm_jax.runtime.batches import Plan, Program
 
 _TRIALS = {"fast": 1, "default": 2, "best": 5}
+
+_MOST_NODES = 1024  # the relaxation needs arrays over all pairs
+_WORK = 3e8  # steps × node pairs; larger graphs get fewer steps, and so a looser bound
+_MEMORY = 500  # bytes for each pair of edges
+_ROUNDING = 1e-4  # of the empty match's distance: more than float32 can lose
 
 
 def method_for(options: Options, size: int, dimensions: int) -> Method:
@@ -103,3 +110,38 @@ def fitted(pair: Pair, match: Int[np.ndarray, " n"], near: Pose, *, refit: bool)
 
 def _fitting(metric: Metric, refits: int, capacity: Capacity) -> Program:
     return Program(fit_to_match, shared=(metric, refits), memory=2e4 * capacity.edges)
+
+
+def lower_bound(pair: Pair, fit: Fit) -> Plan[float]:
+    """A number that d_g of no match at the fit's pose is below, with or without constraints."""
+    from scipy.optimize import linear_sum_assignment  # SciPy's solvers import slowly
+
+    bound, empty = _bound_from_sizes(pair), float(fit.parts.empty)
+    if pair.size <= _MOST_NODES:
+        capacity, source, target = pair.padded()
+        program = pair.once(_proving, pair.options.metric, capacity)
+        steps = min(2000, int(_WORK / pair.size**2))
+        earnings = np.maximum(
+            (yield from program(source, target, fit.pose, steps)).astype(float), 0
+        )
+        bound = max(bound, empty - earnings[linear_sum_assignment(earnings, maximize=True)].sum())
+    return max(bound - _ROUNDING * empty, 0.0)
+
+
+def _proving(metric: Metric, capacity: Capacity) -> Program:
+    return Program(_ceilings, shared=(metric,), memory=_MEMORY * capacity.edges**2)
+
+
+def _ceilings(
+    metric: Metric, source: PaddedGraph, target: PaddedGraph, pose: Pose, steps: int
+) -> Float[Array, "n n2"]:
+    return pair_ceilings(build_problem(move(source, pose), target, metric, exact=True), steps)
+
+
+def _bound_from_sizes(pair: Pair) -> float:
+    """Surplus nodes stay unmatched, and two edges differ at least as much as their norms do."""
+    edges = max(len(pair.source.edges), len(pair.target.edges))
+    own, other = (np.sort(padded(form.edge_norms, edges, float)) for form in pair[:2])
+    surplus = abs(len(pair.source.nodes) - len(pair.target.nodes))
+    edge_weight, null_cost = pair.options.metric
+    return float(edge_weight * np.abs(own - other).sum() + (1 - edge_weight) * null_cost * surplus)

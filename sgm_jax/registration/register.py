@@ -16,7 +16,7 @@ from sgm_jax.matching.metric import Effort, Metric
 from sgm_jax.matching.solver import MOST_AT_ONCE
 from sgm_jax.registration.options import Align, Corrections, Options
 from sgm_jax.registration.pair import Pair, Preparations, pair_of
-from sgm_jax.registration.programs import fitted, registering
+from sgm_jax.registration.programs import fitted, lower_bound, registering
 from sgm_jax.registration.result import Assessment, Registration
 from sgm_jax.registration.rigid import Fit
 from sgm_jax.registration.tiles import register_in_tiles
@@ -132,8 +132,6 @@ def registration(
         fit = yield from _least_distance(pair)
     if options.effort != "best":
         return _as_given(fit, pair, compare)
-    from sgm_jax.registration.certificate import lower_bound  # SciPy's solvers import slowly
-
     return replace(_as_given(fit, pair, compare), lower_bound=(yield from lower_bound(pair, fit)))
 
 

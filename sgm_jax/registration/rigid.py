@@ -1,4 +1,4 @@
-"""`register_padded`: the rigid pose, the match and the distance of two graphs, as one pure function.
+"""`register_padded`: the rigid pose, the match and the distance, as one pure function.
 
 Likely poses come from the shapes alone. A trial matches quickly at one of them, and then fits the
 pose to that match. At the pose whose trial gained most, the graphs are matched in full and the pose

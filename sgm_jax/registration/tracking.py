@@ -5,10 +5,13 @@ sprout on it, and it shares an edge with its neighbour once the fork between the
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import count, groupby, pairwise
+from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float, Int, Shaped
 
 from sgm_jax.errors import InputError
 from sgm_jax.geometry.transforms import Pose, unmoved
@@ -18,30 +21,185 @@ from sgm_jax.registration.deformable.correspondence import Correspondence, corre
 from sgm_jax.registration.options import Options
 from sgm_jax.registration.pair import Preparations
 from sgm_jax.registration.result import Chain, Walk
-from sgm_jax.registration.tracks import Piece, Tracks
 from sgm_jax.runtime.batches import Plan, run_plans, worth_compiling
 
-_SNAP = 0.25  # a border this near a node, as a share of the shorter branch beside it, is that node
-_SLIVER = 0.06  # what is left of a tip, as a share of the chain, may be jitter
+EVENTS = ("stable", "extended", "retracted", "appeared", "lost", "missed")
 
 
-Cover = dict[int, list[Piece]]  # the pieces of each edge, in order
+class Tracking(NamedTuple):
+    """Tuned on made-up series, with jitter alone and with turnover."""
+
+    least_change: float = 0.1  # that is not stable, as a share of the median branch's length
+    sigmas: float = 3.5  # of the jitter, within which a change is stable
+    enough_shrinkages: int = 8  # to measure the jitter by
+    snap: float = 0.25  # a border this near a node, as a share of the shorter branch, is that node
+    sliver: float = 0.06  # what is left of a tip, as a share of the chain, may be jitter
+
+
+TRACKING = Tracking()
+
+
+class Piece(NamedTuple):
+    """The part of an edge from `start` to `end`, as shares of its length, that is one branch's."""
+
+    branch: int
+    edge: int
+    start: float = 0.0
+    end: float = 1.0
+    confidence: float = np.nan  # that the branch was followed here rightly
+
+    def length(self, graph: ShapeGraph) -> float:
+        return graph.lengths[self.edge] * (self.end - self.start)
+
+
+@dataclass(frozen=True, eq=False)
+class Tracks:
+    """Branches are numbered from 0 in the order in which they were first seen."""
+
+    graphs: list[ShapeGraph]
+    times: Float[np.ndarray, " frames"]
+    pieces: list[list[Piece]]  # for each frame, the parts of its edges and whose they are
+    poses: list[Pose]  # rigid motions that lay each frame on the first
+    same_structure: list[bool]  # for each interval, as `Registration.same_structure`
+    chosen_min_change: float | None = None
+
+    @cached_property
+    def lengths(self) -> Float[np.ndarray, "branches frames"]:
+        """In the files' units, and 0 where a branch is not seen. They add up to the frame's."""
+        return self._sums([self._piece_lengths(frame) for frame in range(len(self.graphs))])
+
+    @cached_property
+    def seen(self) -> Bool[np.ndarray, "branches frames"]:
+        return self._sums([np.ones(len(pieces)) for pieces in self.pieces]) > 0
+
+    @cached_property
+    def confidence(self) -> Float[np.ndarray, "branches frames"]:
+        """The probability that a branch was followed rightly into a frame. NaN if it was not."""
+        least = np.full(self.seen.shape, np.nan)
+        for frame, pieces in enumerate(self.pieces):
+            np.fmin.at(least[:, frame], self._branches(frame), [p.confidence for p in pieces])
+        return least
+
+    @property
+    def changes(self) -> Float[np.ndarray, "branches frames"]:
+        """The change in `lengths` since the frame before. NaN in the first frame."""
+        return np.diff(self.lengths, axis=1, prepend=np.nan)
+
+    @cached_property
+    def growth(self) -> Float[np.ndarray, "branches frames"]:
+        """As `changes`, but a branch that was only missed is taken to have kept its length."""
+        return np.diff(np.take_along_axis(self.lengths, self._known, 1), axis=1, prepend=np.nan)
+
+    @property
+    def rates(self) -> Float[np.ndarray, "branches frames"]:
+        """`growth` over the time in which it took place."""
+        before = np.pad(self.times[self._known[:, :-1]], ((0, 0), (1, 0)), constant_values=np.nan)
+        return np.where(self._missed, np.nan, self.growth / (self.times - before))
+
+    @cached_property
+    def min_change(self) -> float:
+        """The most growth that counts as stable. Unless chosen, it is just beyond the jitter.
+
+        Branches between two forks seldom truly shrink, so their shrinking measures the jitter.
+        """
+        if self.chosen_min_change is not None:
+            return self.chosen_min_change
+        if not self.seen.any():
+            return 0.0
+        twigs = [
+            (graph.degrees[graph.edges[[piece.edge for piece in pieces]]] == 1).any(axis=1)
+            for graph, pieces in zip(self.graphs, self.pieces, strict=True)
+        ]
+        inner = self.seen & (self._sums(twigs) == 0)
+        changes = self.changes[:, 1:][inner[:, 1:] & inner[:, :-1]]
+        shrinkages = -changes[changes <= 0]
+        jitter = (
+            np.median(shrinkages) / 0.6745 if len(shrinkages) >= TRACKING.enough_shrinkages else 0
+        )
+        return float(
+            max(
+                TRACKING.sigmas * jitter, TRACKING.least_change * np.median(self.lengths[self.seen])
+            )
+        )
+
+    @cached_property
+    def events(self) -> Shaped[np.ndarray, "branches frames"]:
+        """One of `EVENTS`, or "" in the first frame and where a branch does not exist."""
+        exists = self.seen | self._missed
+        existed = np.roll(exists, 1, axis=1)
+        cases = {
+            "": (np.arange(len(self.graphs)) == 0) | ~(exists | existed),
+            "missed": self._missed,
+            "appeared": ~existed,
+            "lost": ~exists,
+            "extended": self.growth > self.min_change,
+            "retracted": self.growth < -self.min_change,
+        }
+        return np.select(list(cases.values()), list(cases), "stable")
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """How often each event happens in the whole series."""
+        return {event: int(np.sum(self.events == event)) for event in EVENTS}
+
+    @property
+    def totals(self) -> dict[str, Float[np.ndarray, " intervals"]]:
+        """For each event, the sum of its `changes` in each interval. Together they give the whole.
+
+        The length with which a missed branch comes back counts under "missed".
+        """
+        growth, events = self.growth[:, 1:], self.events[:, 1:]
+        sums = {event: np.sum(growth, axis=0, where=events == event) for event in EVENTS}
+        return sums | {"missed": np.sum(self.changes[:, 1:] - growth, axis=0)}
+
+    def identities(self, frame: int) -> Int[np.ndarray, " m"]:
+        """For each edge of a frame, the branch that most of it belongs to."""
+        owners = np.zeros(len(self.graphs[frame].edges), int)
+        for piece in sorted(self.pieces[frame], key=lambda piece: piece.end - piece.start):
+            owners[piece.edge] = piece.branch
+        return owners
+
+    @cached_property
+    def _missed(self) -> Bool[np.ndarray, "branches frames"]:
+        counts = np.cumsum(self.seen, axis=1)
+        return ~self.seen & (counts > 0) & (counts < counts[:, -1:])
+
+    @cached_property
+    def _known(self) -> Int[np.ndarray, "branches frames"]:
+        """The latest frame, up to each, in which a branch was not missed."""
+        return np.maximum.accumulate(np.where(self._missed, 0, np.arange(len(self.graphs))), axis=1)
+
+    def _branches(self, frame: int) -> Int[np.ndarray, " pieces"]:
+        return np.array([piece.branch for piece in self.pieces[frame]], int)
+
+    def _piece_lengths(self, frame: int) -> Float[np.ndarray, " pieces"]:
+        return np.array([piece.length(self.graphs[frame]) for piece in self.pieces[frame]])
+
+    def _sums(self, values: list[np.ndarray]) -> Float[np.ndarray, "branches frames"]:
+        """A value for each piece of each frame, added up by branch."""
+        branches = [self._branches(frame) for frame in range(len(values))]
+        count = np.concatenate(branches).max(initial=-1) + 1
+        sums = [np.bincount(*column, count) for column in zip(branches, values, strict=True)]
+        return np.column_stack(sums).astype(float)
+
+
+Tiling = dict[int, list[Piece]]  # the pieces of each edge, in order
 
 
 def carry(
-    cover: Cover,
+    cover: Tiling,
     graphs: tuple[ShapeGraph, ShapeGraph],
     chains: list[Chain],
     match: np.ndarray,
     confidence: Float[np.ndarray, " chains"],
-) -> Cover:
+) -> Tiling:
     """The pieces of the second graph that chains give the identities of the first."""
     tips = [graph.degrees == 1 for graph in graphs]
 
     def at_tip(chain: Chain, end: int) -> bool:
         return any(tip[walk.nodes[end]] for tip, walk in zip(tips, chain, strict=True))
 
-    carried: Cover = {}
+    carried: Tiling = {}
     for chain, sure in zip(chains, confidence.tolist(), strict=True):
         own, other = chain.first.edges, chain.second.edges
         if len(own) == len(other) == len(cover[own[0]]) == 1:  # by far the commonest case
@@ -65,7 +223,7 @@ def _lengths(graph: ShapeGraph, walk: Walk) -> Float[np.ndarray, " edges"]:
     return np.maximum(lengths, 1e-9 * (lengths.max() or 1))
 
 
-def _runs(cover: Cover, graph: ShapeGraph, walk: Walk) -> tuple[list[int], np.ndarray]:
+def _runs(cover: Tiling, graph: ShapeGraph, walk: Walk) -> tuple[list[int], np.ndarray]:
     """The branches met along a walk, and how far each goes."""
     met = []
     for node, edge, length in zip(walk.nodes, walk.edges, _lengths(graph, walk), strict=False):
@@ -84,7 +242,9 @@ def _borders(lengths: np.ndarray, nodes: np.ndarray, *, from_base: bool) -> list
     reached = np.cumsum(lengths) * (1 if from_base else total / lengths.sum())
     for border, sides in zip(reached, pairwise(lengths), strict=False):
         nearest = nodes[np.abs(nodes - border).argmin()]
-        reach = min(_SNAP * min(sides), _SLIVER * total if nearest == total else np.inf)
+        reach = min(
+            TRACKING.snap * min(sides), TRACKING.sliver * total if nearest == total else np.inf
+        )
         border = nearest if abs(nearest - border) < reach and nearest > borders[-1] else border
         borders.append(float(np.clip(border, borders[-1], total)))
     return [*borders, total]
@@ -135,7 +295,7 @@ def track(
         pair, batched = (graphs[earlier], graphs[later]), worth_compiling(len(graphs))
         return correspond(pair, options, once, batched=batched, in_series=True)
 
-    def carried(earlier: int, found: Correspondence) -> Cover:
+    def carried(earlier: int, found: Correspondence) -> Tiling:
         """What an earlier frame says of a later one."""
         match, pair = found.match, (found.pair.first.given, found.pair.second.given)
         chains = found.chains(match, found.pose)
@@ -169,11 +329,11 @@ def _checked_times(times: Sequence[float] | None, frames: int) -> Float[np.ndarr
     return moments
 
 
-def _branches(*covers: Cover) -> set[int]:
+def _branches(*covers: Tiling) -> set[int]:
     return {piece.branch for cover in covers for pieces in cover.values() for piece in pieces}
 
 
-def _returns(missing: set[int], recalled: Cover, cover: Cover) -> Cover:
+def _returns(missing: set[int], recalled: Tiling, cover: Tiling) -> Tiling:
     """The edges where an older frame recalls a missing branch, and is surer than any rival."""
     placed, returns = _branches(cover), {}
     for edge, pieces in recalled.items():
@@ -185,7 +345,7 @@ def _returns(missing: set[int], recalled: Cover, cover: Cover) -> Cover:
     return returns
 
 
-def _completed(cover: Cover, graph: ShapeGraph, fresh: Iterator[int]) -> Cover:
+def _completed(cover: Tiling, graph: ShapeGraph, fresh: Iterator[int]) -> Tiling:
     """The cover with a new branch on each edge that has none."""
     return {edge: cover.get(edge) or [Piece(next(fresh), edge)] for edge in range(len(graph.edges))}
 

@@ -11,9 +11,14 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 from PIL import Image
 
+from sgm_jax.graphs.shape_graph import ShapeGraph
+from sgm_jax.io.graphs import save_graph
+from sgm_jax.io.tables import write_summary, write_table
 from sgm_jax.registration.geodesic import Geodesic
+from sgm_jax.reports.match import picked
 from sgm_jax.reports.pages import Traces, graph_layout, graph_traces, write_slider_page
 from sgm_jax.reports.style import INK, PALETTE, View, draw_graph, line_width, picture, view_of
+from sgm_jax.statistics.descriptors import describe
 
 KEY = "Black branches are in both graphs, orange ones only in the first, blue only in the second."
 _COLOURS = {
@@ -94,3 +99,38 @@ def _draw(axes: Axes, way: Geodesic, time: float, view: View, width: float) -> N
     colours = to_rgba_array(edge_colours(way) or [INK])[: len(graph.edges)]
     colours[:, 3] = way.opacities(time) * (graph.lengths > 1e-5 * way.frame.scale)
     draw_graph(axes, graph, colours, view=view, widths=width)
+
+
+def write_geodesic(folder: Path, way: Geodesic, names: list[str], steps: int, inputs: dict) -> None:
+    """All files of `sgm geodesic`. The summary also gets the `inputs`."""
+    found, files = way.registration, _write_graphs(way.graphs(steps), folder)
+    summary = {"distance": found.distance, "pose": found.pose, "steps": files}
+    write_summary(folder / "summary.json", summary | inputs)
+    write_table(folder / "edges.csv", _edge_table(way))
+    plot_strip(way, names, steps, folder / "geodesic.png")
+    write_animation(way, folder / "geodesic.gif")
+    write_geodesic_page(way, names, folder / "geodesic.html")
+
+
+def _edge_table(way: Geodesic) -> dict[str, list]:
+    """For each edge of the steps in between, its fate and the branches that it lies on."""
+    own, other = way.scaffold.sources
+    return {
+        "edge": list(range(len(way.fates))),
+        "fate": way.fates.tolist(),
+        "a_branch": picked(way.start.branch_names, own),
+        "b_branch": picked(way.end.branch_names, other),
+    }
+
+
+def _write_graphs(graphs: list[ShapeGraph], folder: Path) -> list[str]:
+    """Each step as .npz, and as SWC too if no step has a loop."""
+    trees = not any(describe(graph)["loops"] for graph in graphs)
+    files = {
+        f"step{step:0{len(str(len(graphs) - 1))}}{suffix}": graph
+        for step, graph in enumerate(graphs)
+        for suffix in ((".npz", ".swc") if trees else (".npz",))
+    }
+    for name, graph in files.items():
+        save_graph(graph, folder / name)
+    return list(files)

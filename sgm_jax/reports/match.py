@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 
 from sgm_jax.graphs.shape_graph import ShapeGraph
 from sgm_jax.graphs.tracing import type_label
+from sgm_jax.io.tables import Columns, write_summary, write_table
 from sgm_jax.registration.result import SURE, Chain, Registration, Walk
 from sgm_jax.reports.pages import graph_layout, graph_traces, resource_text, scatter, write_page
 from sgm_jax.reports.style import (
@@ -23,8 +24,6 @@ from sgm_jax.reports.style import (
     picture,
     view_of,
 )
-
-Columns = dict[str, list[Any]]
 
 PANEL_INCHES = 4.2
 LINE_INCHES = 0.16  # of a line of text
@@ -144,7 +143,7 @@ def _shape_distance(chain: Chain, result: Registration) -> float | None:
     return result.edge_distances[edge] if result.edge_match[edge] >= 0 else None
 
 
-class Side(NamedTuple):
+class Drawn(NamedTuple):
     """One graph of a match, in the coordinates of the second."""
 
     name: str
@@ -156,8 +155,8 @@ class Side(NamedTuple):
 
 
 class MatchScene(NamedTuple):
-    first: Side
-    second: Side
+    first: Drawn
+    second: Drawn
     caption: list[str]  # its lines
 
 
@@ -174,8 +173,8 @@ def match_scene(
     # Between two different structures every pair is doubtful, and the caption says so once.
     doubtful = np.append((result.chain_confidence < SURE) & result.same_structure, False)
 
-    def side(name: str, graph: ShapeGraph, scale: float, chains: np.ndarray) -> Side:
-        return Side(name, graph, scale, chains, colours[chains].tolist(), doubtful[chains])
+    def side(name: str, graph: ShapeGraph, scale: float, chains: np.ndarray) -> Drawn:
+        return Drawn(name, graph, scale, chains, colours[chains].tolist(), doubtful[chains])
 
     own, other = result.chain_labels
     label = f"{names[0]}, mirrored" if pose.mirrored else names[0]
@@ -212,7 +211,7 @@ def plot_match(scene: MatchScene, path: Path) -> None:
         figure.text(0.5, 0.08 / height, caption, ha="center", va="bottom", size=8, linespacing=1.4)
 
 
-def _draw_side(axes: Axes, side: Side, view: View, width: float) -> None:
+def _draw_side(axes: Axes, side: Drawn, view: View, width: float) -> None:
     widths = np.where(side.chains >= 0, width, 0.6 * width)
     styles = [DOTTED if doubtful else "solid" for doubtful in side.doubtful]
     draw_graph(axes, side.graph, side.colours, view=view, widths=widths, linestyles=styles or "-")
@@ -234,7 +233,7 @@ def write_match_page(scene: MatchScene, branches: Columns, path: Path) -> None:
     write_page(path, title, figures, notes=[*caption, hint], script=script)
 
 
-def _figure(side: Side, labels: list[str], layout: dict[str, Any]) -> dict[str, Any]:
+def _figure(side: Drawn, labels: list[str], layout: dict[str, Any]) -> dict[str, Any]:
     dimensions = side.graph.nodes.shape[1]
     line = {"color": INK, "width": 3 * dimensions}
     highlight = scatter(np.zeros((0, dimensions)), mode="lines", line=line, hoverinfo="skip")
@@ -242,7 +241,7 @@ def _figure(side: Side, labels: list[str], layout: dict[str, Any]) -> dict[str, 
     return {"caption": side.name, "data": data, "layout": layout, "chains": side.chains}
 
 
-def _labels(side: Side, rows: list[dict[str, Any]], own: str, other: str) -> list[str]:
+def _labels(side: Drawn, rows: list[dict[str, Any]], own: str, other: str) -> list[str]:
     lengths = side.graph.lengths / side.scale
     return [
         _pair_label(rows[chain], own, other)
@@ -259,3 +258,43 @@ def _pair_label(row: dict[str, Any], own: str, other: str) -> str:
     label = f"branch {branch(own)}\npartner {branch(other)}\nconfidence {row['confidence']:.2f}"
     distance = row["shape_distance"]
     return label if distance is None else f"{label}, shape distance {distance:.3g}"
+
+
+def write_match(
+    folder: Path,
+    first: ShapeGraph,
+    second: ShapeGraph,
+    result: Registration,
+    names: Sequence[str],
+    inputs: dict,
+    vector: str | None,
+) -> dict[str, Any]:
+    """Write all files of `sgm match`, and return the summary, which also has the `inputs`."""
+    scene, branches = match_scene(first, second, result, names), branch_table(first, second, result)
+    for suffix in filter(None, ["png", vector]):
+        plot_match(scene, folder / f"match.{suffix}")
+    write_table(folder / "nodes.csv", node_table(first, second, result))
+    write_table(folder / "branches.csv", branches)
+    write_summary(folder / "summary.json", summary := match_summary(result) | inputs)
+    write_match_page(scene, branches, folder / "match.html")
+    return summary
+
+
+def match_findings(summary: dict[str, Any]) -> list[str]:
+    lines = [
+        "Distance {distance:.4g} ({empty_distance:.4g} with nothing matched).",
+        "Matched {matched_nodes} nodes of {a[nodes]} and {b[nodes]}, "
+        "and {matched_branches} pairs of branches.",
+        "{verdict}",
+    ]
+    if summary["lower_bound"] is not None:
+        lines.insert(1, "No match at this pose has a distance below {lower_bound:.4g}.")
+    if summary["same_structure"] and summary["settings"]["align"] != "deformable":
+        lines.append(
+            "For its true partners, in place of the least distance, pass --align deformable."
+        )
+    if summary["mirror_fits_better"]:
+        lines.append(
+            "A mirrored pose fits much better. For a left and a right side, pass --mirror."
+        )
+    return [line.format_map(summary) for line in lines]

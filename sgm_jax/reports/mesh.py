@@ -1,6 +1,7 @@
 """The tables, picture and page of a mesh match."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from PIL import Image, ImageDraw
 from sgm_jax.geometry.sampling import nearest_points
 from sgm_jax.geometry.transforms import Pose, best_rotations
 from sgm_jax.geometry.vectors import directions
+from sgm_jax.io.meshes import write_ply
 from sgm_jax.meshes.mesh import Mesh
 from sgm_jax.meshes.preprocess.shape import principal_frame
 from sgm_jax.meshes.preprocess.surface import simplify
@@ -59,8 +61,8 @@ class Panel(NamedTuple):
 
 def matching_colours(match: MeshMatch) -> tuple[Colours, Colours]:
     """Colours for the source's and the target's vertices that are equal where they correspond."""
-    frame = principal_frame(match.covers[1].fine)
-    surface = frame.undo(match.covers[1].fine.vertices)
+    frame = principal_frame(match.refined[1].fine)
+    surface = frame.undo(match.refined[1].fine.vertices)
     low, extent = surface.min(axis=0), np.ptp(surface, axis=0) + 1e-6
 
     def colours(points: Float[np.ndarray, "n 3"]) -> Colours:
@@ -88,9 +90,9 @@ def upright(mesh: Mesh) -> Pose:
 
 def match_panels(match: MeshMatch, names: Sequence[str]) -> list[Panel]:
     """The scan, the reference, and the scan's confidence."""
-    frame = upright(match.covers[1].fine)
-    own, own_originals = drawable(match.source, match.covers[0].fine)
-    other, other_originals = drawable(match.target, match.covers[1].fine)
+    frame = upright(match.refined[1].fine)
+    own, own_originals = drawable(match.source, match.refined[0].fine)
+    other, other_originals = drawable(match.target, match.refined[1].fine)
     goals = frame.undo(match.points[own_originals])
     offsets = (own.vertices - own.vertices.mean(axis=0)) * match.scale / frame.scale
     moved = offsets @ best_rotations(goals.T @ offsets).T + goals.mean(axis=0)
@@ -182,3 +184,15 @@ def _figure(panel: Panel, reach: float) -> dict[str, Any]:
     scene |= {"aspectmode": "cube", "camera": camera, "dragmode": "orbit"}
     data = [surface, mark | {"marker": {"color": INK, "size": 6}}]
     return {"caption": panel.title, "data": data, "layout": {"showlegend": False, "scene": scene}}
+
+
+def write_views(match: MeshMatch, names: list[str], folder: Path) -> None:
+    own, other = matching_colours(match)
+    moved = replace(match.source, vertices=match.points, frame=match.target.frame)
+    write_ply(folder / "moved.ply", moved)
+    write_ply(folder / "source_coloured.ply", replace(match.source, colours=own))
+    write_ply(folder / "target_coloured.ply", replace(match.target, colours=other))
+    panels = match_panels(match, names)
+    titles, meshes, _ = zip(*panels, strict=True)
+    plot_meshes(meshes, titles, caption(match), folder / "match.png")
+    write_mesh_page(match, panels, folder / "match.html")

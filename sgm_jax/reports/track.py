@@ -1,6 +1,6 @@
 """The tables, pictures and page of a tracked series, in the user's own names and units."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,7 +13,8 @@ from matplotlib.lines import Line2D
 from sgm_jax.geometry.polylines import points_at
 from sgm_jax.graphs.shape_graph import ShapeGraph
 from sgm_jax.graphs.tracing import type_label
-from sgm_jax.registration.tracks import EVENTS, Tracks
+from sgm_jax.io.tables import Columns, write_summary, write_table
+from sgm_jax.registration.tracking import EVENTS, Tracks
 from sgm_jax.reports.pages import Traces, graph_layout, graph_traces, write_slider_page
 from sgm_jax.reports.style import (
     GREY,
@@ -27,8 +28,6 @@ from sgm_jax.reports.style import (
     picture,
     view_of,
 )
-
-Columns = dict[str, list[Any]]
 
 EVENT_COLOURS = {
     "stable": "#8a8a8a",
@@ -277,3 +276,23 @@ def _labels(scene: TrackScene, frame: int, drawing: Drawing) -> list[str]:
         + ("" if np.isnan(growth) else f"\n{event}, {growth:+.3g}")
         for branch, length, event, growth in rows
     ]
+
+
+def write_tracks(folder: Path, tracks: Tracks, names: list[str], settings: dict) -> None:
+    write_table(folder / "tracks.csv", track_table(tracks, names))
+    write_table(folder / "intervals.csv", interval_table(tracks, names))
+    inputs = {"frames": names, "settings": settings}
+    write_summary(folder / "summary.json", track_summary(tracks) | inputs)
+    scene = track_scene(tracks, names)
+    plot_identities(scene, folder / "tracks.png")
+    plot_events(scene, folder / "events.png")
+    write_track_page(scene, folder / "tracks.html")
+
+
+def track_findings(tracks: Tracks, names: list[str]) -> Iterator[str]:
+    yield (f"Followed {len(tracks.seen)} branches through {len(names)} frames: {', '.join(names)}.")
+    yield "Events: " + ", ".join(f"{count} {name}" for name, count in tracks.counts.items()) + "."
+    yield (f"A change of up to {tracks.min_change:.3g} counts as stable (--min-change).")
+    for before, after, alike in zip(names, names[1:], tracks.same_structure, strict=False):
+        if not alike:
+            yield (f"{before} and {after} do not look like one structure: check that interval.")

@@ -1,7 +1,7 @@
 """Many small jobs as few compiled calls, on every core and device of this host.
 
 A job is a *plan*: a generator that yields the calls of pure functions that it needs next, is sent
-their results, and at last returns its own. So it is written for one pair of shapes, in plain Python.
+their results, and at last returns its own. So it is plain Python, written for one pair of shapes.
 `run_plans` takes many plans at once, and batches those of their calls that have the same function
 and shapes: under `vmap` on an accelerator, one after another on each core of a CPU, which gathers
 faster that way, and under `pmap` where there are several devices.

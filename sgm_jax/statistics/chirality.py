@@ -12,9 +12,9 @@ from sgm_jax.statistics.backbone import Forms, flipped, sample
 from sgm_jax.statistics.distances import pair_distances
 from sgm_jax.statistics.settings import Settings
 
-_REFERENCES = 6
-_LEAST_CLARITY = 4.0
-_LEAST_GAIN = 0.02
+_REFERENCES = 6  # that each specimen and its mirror image are compared with
+_LEAST_CLARITY = 4.0  # of a clear split: the gain is then twice its scatter
+_LEAST_GAIN = 0.02  # and more than the noise of the light search
 
 
 class Chirality(NamedTuple):

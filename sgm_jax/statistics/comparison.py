@@ -8,8 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from sgm_jax.errors import InputError
-from sgm_jax.limits import MOST_GROUPS, PERMUTATIONS
+from sgm_jax.errors import MOST_GROUPS, PERMUTATIONS, InputError
 from sgm_jax.statistics.descriptors import plain_measures
 from sgm_jax.statistics.mean import Mean, karcher_mean
 from sgm_jax.statistics.nearest import Classification, cross_validate
@@ -17,11 +16,11 @@ from sgm_jax.statistics.permutations import (
     Design,
     Labellings,
     design_of,
-    distance_shares,
     family_p_values,
-    feature_shares,
+    feature_r2,
     holm,
     p_values,
+    permanova_r2,
 )
 from sgm_jax.statistics.study import Study
 
@@ -121,7 +120,7 @@ def check_permutations(permutations: int, seed: int) -> None:
 def group_test(
     distances: Float[np.ndarray, "N N"], design: Design, permutations: int, rng: np.random.Generator
 ) -> GroupTest:
-    shares = distance_shares(distances, design, design.labellings(permutations, rng))
+    shares = permanova_r2(distances, design, design.labellings(permutations, rng))
     p_value, smallest = float(p_values(shares)), design.smallest_p(permutations)
     exact = len(shares) == design.arrangements
     return GroupTest(p_value, float(shares[0]), float(shares.mean()), smallest, len(shares), exact)
@@ -159,17 +158,17 @@ def branch_tests(mean: Mean, design: Design, labellings: Labellings) -> Tests:
     Where a fork is missing, the point at which a chain is cut is a guess, and no evidence.
     """
     present, velocities = mean.stacked("present"), mean.stacked("velocities").astype(float)
-    courses = velocities.reshape(*present.shape, -1)
-    courses /= np.linalg.norm(courses, axis=2, keepdims=True) + 1e-100
+    shapes = velocities.reshape(*present.shape, -1)
+    shapes /= np.linalg.norm(shapes, axis=2, keepdims=True) + 1e-100
     whole = np.zeros_like(present)
     for row, seen in zip(whole, mean.observations, strict=True):
         row[[own.edges[0] for own, _ in seen.chains if len(own.edges) == 1]] = True
     aspects = [
         (1.0 * present[..., None], np.ones_like(present)),
         (relative_lengths(mean)[..., None], whole),
-        (courses, whole),
+        (shapes, whole),
     ]
-    shares = np.stack([feature_shares(*aspect, design, labellings) for aspect in aspects], axis=-1)
+    shares = np.stack([feature_r2(*aspect, design, labellings) for aspect in aspects], axis=-1)
     adjusted = family_p_values(shares.reshape(len(shares), -1)).reshape(shares.shape[1:])
     return Tests(shares[0], p_values(shares), adjusted)
 
@@ -208,7 +207,7 @@ def _measure_tests(
     ranks = np.column_stack(
         [sum(np.searchsorted(np.sort(x), x, side) for side in ("left", "right")) for x in values.T]
     )
-    shares = feature_shares(1.0 * ranks[..., None], ~np.isnan(values), design, labellings)
+    shares = feature_r2(1.0 * ranks[..., None], ~np.isnan(values), design, labellings)
     return Tests(shares[0], p_values(shares), family_p_values(shares))
 
 

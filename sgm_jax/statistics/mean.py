@@ -1,13 +1,17 @@
-"""The Karcher mean of many graphs: register each to a template, average, and repeat."""
+"""The Karcher mean of many graphs, which has the least Σ d_g² to them (Karcher, 1977).
+
+Register each to a template, move its nodes and SRVFs to the means of their partners, and repeat.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
 from scipy.spatial import KDTree
 
-from sgm_jax.curves.alignment import curve_between
+from sgm_jax.curves.elastic import curve_between
 from sgm_jax.errors import InputError
 from sgm_jax.geometry.transforms import reflected
 from sgm_jax.graphs.building import graph_of
@@ -26,14 +30,21 @@ from sgm_jax.statistics.distances import distance_matrix
 from sgm_jax.statistics.observation import Observation, Twigs, in_blocks, observe
 from sgm_jax.statistics.study import Study, typical_radius
 
-_EARLY_ROUNDS = 2
-_PROBES = 3
-_EARLY_SPECIMENS = 48  # enough to choose the template, and to settle which branches it has
-
-_RARE = 0.2  # a twig goes if a smaller share of the specimens has it
-_COMMON = 0.3  # and is added if this share has, so that one group's own branches are on the mean
-_ALIKE = 0.5  # how far the ends of two twigs may lie apart, in their lengths, for them to be one
 _curve_between = compiled(curve_between)
+
+
+class Averaging(NamedTuple):
+    """Tuned on noisy copies of made-up cells and retinas."""
+
+    early_rounds: int = 2  # on a sample of the specimens, before one on all
+    early_specimens: int = 48  # enough to choose the template, and to settle its branches
+    probes: int = 3  # specimens that tell whether all are one structure
+    rare: float = 0.2  # a twig goes if a smaller share of the specimens has it
+    common: float = 0.3  # and is added if this share has, so that one group's own are on the mean
+    alike: float = 0.5  # how far the ends of two twigs that are one may lie apart, in their lengths
+
+
+AVERAGING = Averaging()
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +80,7 @@ class Mean:
 def karcher_mean(study: Study) -> Mean:
     """Start from the medoid. Labels play no part, so tests on the mean's branches are fair."""
     settings, everyone = study.settings, np.arange(len(study.graphs))
-    few = sample(study.forms, _EARLY_SPECIMENS)
+    few = sample(study.forms, AVERAGING.early_specimens)
     quiet = replace(settings, progress=False)
     spread = np.sum(distance_matrix([study.forms[index] for index in few], quiet) ** 2, axis=1)
     medoid = int(few[spread.argmin()])
@@ -77,13 +88,15 @@ def karcher_mean(study: Study) -> Mean:
         raise InputError("A mean needs graphs with branches, and a typical one here has none.")
     in_mirror = settings.mirror and study.forms[medoid][0].pose.mirrored
     placed = _placement(study)
-    if settings.align == "rigid" and _one_plan(study, medoid, few[few != medoid][:_PROBES]):
+    if settings.align == "rigid" and _one_plan(
+        study, medoid, few[few != medoid][: AVERAGING.probes]
+    ):
         settings = replace(settings, align="deformable")
 
     # The form's numbering follows from its shape, and so the mean's does not depend on any file's.
     (start,) = forms_of(study.graphs[medoid], replace(settings, measure="raw"))
     template = placed(start.graph.mapped(start.pose.apply))
-    total, once = _EARLY_ROUNDS * len(few) + 2 * len(everyone), Preparations()
+    total, once = AVERAGING.early_rounds * len(few) + 2 * len(everyone), Preparations()
     # Registering mirror images takes a study of left sides and its twin of right ones one way.
     side = reflected if in_mirror else np.asarray
     graphs, options = [graph.mapped(side) for graph in study.graphs], Options(**settings.matching)
@@ -101,7 +114,7 @@ def karcher_mean(study: Study) -> Mean:
 
             return run_plans(map(look, specimens), advance)
 
-        for specimens in [few] * _EARLY_ROUNDS + [everyone]:
+        for specimens in [few] * AVERAGING.early_rounds + [everyone]:
             seen = seen_from(template, specimens)
             template = placed(regrown(averaged(template, seen), seen))
         template = _named(template, like=study.graphs[medoid])
@@ -174,7 +187,7 @@ def regrown(template: ShapeGraph, seen: Sequence[Observation]) -> ShapeGraph:
     """The template without the twigs that few specimens have, and with those that many have."""
     counts = np.sum([one.present for one in seen], axis=0)
     tips = tip_edges(template, -counts)
-    rare = tips[counts[tips] < max(_RARE * len(seen), 2 if len(seen) > 2 else 0)]
+    rare = tips[counts[tips] < max(AVERAGING.rare * len(seen), 2 if len(seen) > 2 else 0)]
     places, curves = _common_twigs(template, [one.twigs for one in seen])
     staying = ~np.isin(places // template.curves.shape[1], rare)
     tracing = _grafted(template, Twigs(places[staying], curves[staying]))
@@ -193,12 +206,14 @@ def _common_twigs(template: ShapeGraph, twigs: Sequence[Twigs]) -> Twigs:
     owners = np.repeat(np.arange(len(twigs)), [len(own.places) for own in twigs])
     bases, chords = template.curves.reshape(-1, curves.shape[2])[places], curves[:, -1]
     traits = np.hstack([bases, chords])
-    alike = KDTree(traits).query_ball_point(traits, _ALIKE * np.linalg.norm(chords, axis=1))
+    alike = KDTree(traits).query_ball_point(
+        traits, AVERAGING.alike * np.linalg.norm(chords, axis=1)
+    )
     support = np.array([len(set(owners[rows])) for rows in alike], int)
     free, chosen = np.ones(len(places), bool), []
     for twig in np.argsort(-support, kind="stable"):
         rows = np.array(alike[twig])
-        if len(set(owners[rows[free[rows]]])) >= max(_COMMON * len(twigs), 2):
+        if len(set(owners[rows[free[rows]]])) >= max(AVERAGING.common * len(twigs), 2):
             free[rows] = False
             chosen.append(twig)
     return Twigs(places[chosen], curves[chosen])

@@ -12,7 +12,7 @@ from sgm_jax.statistics.distances import pair_distances
 from sgm_jax.statistics.permutations import Labellings, memberships, p_values
 from sgm_jax.statistics.study import Study
 
-NEIGHBOURS = 5
+NEIGHBOURS = 5  # that vote on a label
 
 
 class Neighbours(NamedTuple):

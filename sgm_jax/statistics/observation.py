@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from sgm_jax.curves.alignment import aligned_srvfs
+from sgm_jax.curves.elastic import aligned_srvfs
 from sgm_jax.geometry.arrays import padded
 from sgm_jax.geometry.polylines import points_along, shares_of
 from sgm_jax.graphs.shape_graph import ShapeGraph

@@ -98,7 +98,7 @@ def memberships(labellings: Labellings, width: int) -> Iterator[Float[np.ndarray
         yield (labellings[start : start + step, None] == groups).astype(float)
 
 
-def distance_shares(
+def permanova_r2(
     distances: Float[np.ndarray, "N N"], design: Design, labellings: Labellings
 ) -> Float[np.ndarray, " labellings"]:
     """R²: the share of the squared distances within strata that lies between groups.
@@ -113,7 +113,7 @@ def distance_shares(
     return np.concatenate(between) / (np.trace(products) or 1)
 
 
-def feature_shares(
+def feature_r2(
     features: Float[np.ndarray, "N tests d"],
     known: Bool[np.ndarray, "N tests"],
     design: Design,

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, get_args
 
-from sgm_jax.errors import InputError
-from sgm_jax.limits import DETAILS
+from sgm_jax.errors import DETAILS, InputError
 from sgm_jax.registration.options import Options, require_choice
 
 Measure = Literal["shape", "raw"]

@@ -8,14 +8,13 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Bool, Float
 
-from sgm_jax.errors import InputError
+from sgm_jax.errors import MOST_SPECIMENS, InputError, require_at_most
 from sgm_jax.geometry.transforms import reflected
 from sgm_jax.graphs.building import graph_of
 from sgm_jax.graphs.canonical import frame_of, in_common_space
 from sgm_jax.graphs.editing import only_types
 from sgm_jax.graphs.shape_graph import ShapeGraph
 from sgm_jax.graphs.tracing import APICAL, AXON, DENDRITE, UNDEFINED
-from sgm_jax.limits import MOST_SPECIMENS, require_at_most
 from sgm_jax.runtime.devices import as_on_leader, is_leader
 from sgm_jax.runtime.store import key_of, look_up, record
 from sgm_jax.statistics import backbone

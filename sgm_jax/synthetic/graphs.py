@@ -11,13 +11,12 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 from scipy.spatial import KDTree
 
-from sgm_jax.errors import InputError
+from sgm_jax.errors import MOST_NODES, InputError
 from sgm_jax.geometry.components import distinct_links
 from sgm_jax.graphs.building import graph_of
 from sgm_jax.graphs.editing import merged_forks, smoothed, tip_edges, without_edges
 from sgm_jax.graphs.shape_graph import ShapeGraph
 from sgm_jax.graphs.tracing import COLOURS, DENDRITE, SOMA, Tracing, plain_tracing
-from sgm_jax.limits import MOST_NODES
 
 Seed = int | np.random.Generator
 FEWEST_NODES = 4

@@ -15,7 +15,7 @@ from sgm_jax.geometry.components import distinct_edges, nearest_seed
 from sgm_jax.geometry.sampling import farthest_points
 from sgm_jax.geometry.vectors import directions, norms
 from sgm_jax.meshes.mesh import Mesh, length_graph
-from sgm_jax.meshes.preprocess.repair import in_large_piece, repair, select_faces
+from sgm_jax.meshes.preprocess.refined import in_large_piece, repair, select_faces
 from sgm_jax.meshes.preprocess.surface import Surface, surface_of
 
 # Chains of balls as x (forwards), y (to the left), z (up) and radius, in centimetres.

@@ -43,8 +43,8 @@ _LONG_SEARCH = (
 
 _HELD_OUT = 0.15  # of the graphs
 _MOST_VALIDATION_PAIRS = 40
-_LONGEST_INTERVAL = 250
-_GRADIENT_LIMIT = 0.1
+_LONGEST_INTERVAL = 250  # steps between two checkpoints
+_GRADIENT_LIMIT = 0.1  # the norm of each part's gradient
 
 
 class Pairing(NamedTuple):

@@ -10,15 +10,14 @@ from jaxtyping import Float, Int
 from sgm_jax.geometry.sampling import nearest_points
 from sgm_jax.meshes.mesh import Mesh, MeshPair
 from sgm_jax.meshes.model.tokens import TOKENS, Tokens, tokenise
-from sgm_jax.meshes.preprocess.repair import (
+from sgm_jax.meshes.preprocess.refined import (
     LONGEST_EDGE,
     in_large_piece,
     repair,
     select_faces,
     subdivide,
 )
-from sgm_jax.meshes.preprocess.sampling import sample_surface
-from sgm_jax.meshes.preprocess.surface import averaging, simplify, surface_of
+from sgm_jax.meshes.preprocess.surface import averaging, sample_surface, simplify, surface_of
 from sgm_jax.synthetic import meshes as deformations
 
 # Making a view costs about as much as learning from a pair, so views come in families that
@@ -29,7 +28,7 @@ FAMILIES_IN_USE = 96
 MOST_VERTICES = 16_000  # of a mesh that views are made from
 
 
-class Specimen(NamedTuple):
+class Instance(NamedTuple):
     """A mesh in its template's unit, with each vertex's place and nearest vertex on the template.
 
     A place is a position and a short normal, which tells apart the sides of a thin limb.
@@ -44,11 +43,11 @@ class Specimen(NamedTuple):
 class Kind(NamedTuple):
     """A template, which comes first, and the meshes whose correspondence to it is known."""
 
-    specimens: list[Specimen]
+    instances: list[Instance]
     from_tips: Float[np.ndarray, "t n"]
 
 
-class View(NamedTuple):
+class Scan(NamedTuple):
     tokens: Tokens
     places: Float[np.ndarray, "n 6"]
 
@@ -60,14 +59,14 @@ def kind_of(template: Mesh, pairs: Sequence[MeshPair] = ()) -> Kind:
     fine = subdivide(Mesh((clean.vertices - centre) / unit, clean.faces), LONGEST_EDGE).mesh
     surface = surface_of(fine)
     places = np.hstack([surface.points, 0.02 * surface.normals])
-    specimens = [Specimen(fine, places, np.arange(len(places)), 1.0)]
+    instances = [Instance(fine, places, np.arange(len(places)), 1.0)]
     original_places = places[nearest_points((template.vertices - centre) / unit, fine.vertices)]
     for source, _, vertices, triangles, weights in pairs:
         mesh = _lightened(source)
         known = nearest_points(mesh.vertices, source.vertices[vertices])
         true_places = template.interpolate(original_places, triangles[known], weights[known])
-        specimens.append(_specimen(mesh, true_places, places))
-    return Kind(specimens, deformations.distances_from_tips(surface))
+        instances.append(_instance(mesh, true_places, places))
+    return Kind(instances, deformations.distances_from_tips(surface))
 
 
 def _lightened(mesh: Mesh) -> Mesh:
@@ -75,27 +74,27 @@ def _lightened(mesh: Mesh) -> Mesh:
     return select_faces(light, np.ones(len(light.faces), dtype=bool))[0]
 
 
-def _specimen(
+def _instance(
     mesh: Mesh, places: Float[np.ndarray, "n 6"], template: Float[np.ndarray, "m 6"]
-) -> Specimen:
-    closed = surface_of(mesh).rims.sum() < 0.3 * mesh.area**0.5
+) -> Instance:
+    closed = surface_of(mesh).boundary.sum() < 0.3 * mesh.area**0.5
     coverage = 1.0 if closed else min(1.0, Mesh(places[:, :3], mesh.faces).area)
     points = (mesh.vertices - mesh.vertices.mean(axis=0)) * np.sqrt(coverage / mesh.area)
     finer = subdivide(Mesh(points, mesh.faces), LONGEST_EDGE)
     places = finer.carry(places)
-    return Specimen(finer.mesh, places, nearest_points(places, template), coverage)
+    return Instance(finer.mesh, places, nearest_points(places, template), coverage)
 
 
-def pair_stream(kinds: Sequence[Kind], seed: int) -> Callable[[int], tuple[View, View]]:
+def pair_stream(kinds: Sequence[Kind], seed: int) -> Callable[[int], tuple[Scan, Scan]]:
     """A function that gives the pair of any number, and is quick when asked for them in order."""
-    odds = np.sqrt([len(kind.specimens) for kind in kinds])
+    odds = np.sqrt([len(kind.instances) for kind in kinds])
 
     @lru_cache(maxsize=3 * FAMILIES_IN_USE)
-    def family(number: int) -> list[View]:
+    def family(number: int) -> list[Scan]:
         rng = np.random.default_rng([seed, 0, number])
         return draw_family(kinds[rng.choice(len(kinds), p=odds / odds.sum())], rng)
 
-    def pair(number: int) -> tuple[View, View]:
+    def pair(number: int) -> tuple[Scan, Scan]:
         rng = np.random.default_rng([seed, 1, number])
         newest = number // PAIRS_PER_FAMILY
         views = family(int(rng.integers(max(0, newest - FAMILIES_IN_USE), newest + 1)))
@@ -108,33 +107,33 @@ def pair_stream(kinds: Sequence[Kind], seed: int) -> Callable[[int], tuple[View,
     return pair
 
 
-def _mirrored(view: View) -> View:
+def _mirrored(view: Scan) -> Scan:
     return view._replace(tokens=view.tokens.mirrored())
 
 
-def draw_family(kind: Kind, rng: np.random.Generator) -> list[View]:
+def draw_family(kind: Kind, rng: np.random.Generator) -> list[Scan]:
     """Whole views, then mostly partial ones, of a new creature that is made from this kind."""
     build_seed, novelty = rng.integers(2**32), rng.uniform(0, 2.2)
-    wholes = [specimen for specimen in kind.specimens if specimen.coverage > 0.95]
+    wholes = [instance for instance in kind.instances if instance.coverage > 0.95]
     views = []
     for index in range(WHOLE_VIEWS + OTHER_VIEWS):
-        choices = wholes if index < WHOLE_VIEWS or rng.random() < 0.25 else kind.specimens
-        specimen = choices[rng.integers(len(choices))]
-        mesh, places = specimen.mesh, specimen.places
-        from_tips = kind.from_tips[:, specimen.counterparts]
+        choices = wholes if index < WHOLE_VIEWS or rng.random() < 0.25 else kind.instances
+        instance = choices[rng.integers(len(choices))]
+        mesh, places = instance.mesh, instance.places
+        from_tips = kind.from_tips[:, instance.counterparts]
         for strength, chance in ((novelty, np.random.default_rng(build_seed)), (rng.random(), rng)):
             mesh = deformations.rebuild(mesh, places[:, :3], from_tips, strength, chance)
         points = deformations.bend(mesh.vertices, from_tips, rng)
         points = deformations.warp(points, rng.uniform(0.1, 1), rng)
-        points *= np.sqrt(specimen.coverage / Mesh(points, mesh.faces).area)
-        posed = specimen._replace(mesh=Mesh(points, mesh.faces))
+        points *= np.sqrt(instance.coverage / Mesh(points, mesh.faces).area)
+        posed = instance._replace(mesh=Mesh(points, mesh.faces))
         views.append(_view(posed if index < WHOLE_VIEWS else _damaged(posed, rng), rng))
     return views
 
 
-def _damaged(specimen: Specimen, rng: np.random.Generator) -> Specimen:
+def _damaged(instance: Instance, rng: np.random.Generator) -> Instance:
     """Cut or holed, and with its size misjudged as a part's will be."""
-    mesh, places, whole = specimen.mesh, specimen.places, specimen.coverage > 0.95
+    mesh, places, whole = instance.mesh, instance.places, instance.coverage > 0.95
     if rng.random() < (0.7 if whole else 0.4):
         share = rng.uniform(0.3, 0.9) if whole else rng.uniform(0.65, 0.95)
         if rng.random() < 0.55:
@@ -147,13 +146,13 @@ def _damaged(specimen: Specimen, rng: np.random.Generator) -> Specimen:
         if part.area > 0.12:
             mesh, places = part, places[kept[left]]
     misjudged = np.exp(rng.normal(scale=0.04 if rng.random() < 0.7 else 0.15))
-    return specimen._replace(mesh=Mesh(mesh.vertices * misjudged, mesh.faces), places=places)
+    return instance._replace(mesh=Mesh(mesh.vertices * misjudged, mesh.faces), places=places)
 
 
-def _view(specimen: Specimen, rng: np.random.Generator) -> View:
-    surface = surface_of(specimen.mesh)
+def _view(instance: Instance, rng: np.random.Generator) -> Scan:
+    surface = surface_of(instance.mesh)
     if rng.random() < 0.35:
         surface = deformations.glue(surface, rng)
     sampling = sample_surface(surface, TOKENS, rng)
-    places = (averaging(surface.areas, sampling.groups) @ specimen.places)[sampling.chosen]
-    return View(tokenise(sampling, np.exp(rng.normal(scale=0.025))), places.astype(np.float32))
+    places = (averaging(surface.areas, sampling.groups) @ instance.places)[sampling.chosen]
+    return Scan(tokenise(sampling, np.exp(rng.normal(scale=0.025))), places.astype(np.float32))

@@ -31,7 +31,7 @@ from sgm_jax.training.loop import Task, train
 from sgm_jax.training.mesh_pairs import (
     WHOLE_VIEWS,
     Kind,
-    View,
+    Scan,
     draw_family,
     kind_of,
     pair_stream,
@@ -41,12 +41,11 @@ from sgm_jax.training.recipes import MeshRecipe
 Item = TypeVar("Item")
 
 SHARPNESS = 24.0  # similarities are multiplied by this before the softmax
-LABEL_RADIUS = 0.02
+LABEL_RADIUS = 0.02  # in √area: how far from its true place a token still counts as right
 VALIDATION_FAMILIES = 6
-FRESH_RATE, TUNING_RATE = 4e-3, 1e-3
+FRESH_RATE, TUNING_RATE = 4e-3, 1e-3  # from random weights, and from trained ones
 MADE_UP_MESHES = 5
-
-LEARNING_RATE = 3e-4
+LEARNING_RATE = 3e-4  # of the paper's model
 
 
 def train_meshes(
@@ -123,19 +122,19 @@ def _contrastive_task(
         tokens = (view.tokens for view in tests[0])
         start = jax.jit(network.init)(jax.random.key(recipe.seed), *tokens)["params"]
 
-    def similarities(parameters: PyTree, pair: tuple[View, View]) -> Float[Array, "n m"]:
+    def similarities(parameters: PyTree, pair: tuple[Scan, Scan]) -> Float[Array, "n m"]:
         features: Any = network.apply({"params": parameters}, pair[0].tokens, pair[1].tokens)
         return features[0] @ features[1].T
 
-    def loss(parameters: PyTree, pair: tuple[View, View]) -> Array:
+    def loss(parameters: PyTree, pair: tuple[Scan, Scan]) -> Array:
         return contrastive_loss(similarities(parameters, pair), pair[0].places, pair[1].places)
 
     @jax.jit
-    def error(parameters: PyTree, pair: tuple[View, View]) -> Array:
+    def error(parameters: PyTree, pair: tuple[Scan, Scan]) -> Array:
         missed = pair[1].places[similarities(parameters, pair).argmax(axis=1)] - pair[0].places
         return 100 * jnp.linalg.norm(missed[:, :3], axis=1).mean()
 
-    meshes = [specimen.mesh for kind in kinds for specimen in kind.specimens]
+    meshes = [instance.mesh for kind in kinds for instance in kind.instances]
     data = digest(part for mesh in meshes for part in (mesh.faces, mesh.vertices.round(4)))[:16]
     return Task(
         settings=recipe.settings(data),
@@ -150,7 +149,7 @@ def _contrastive_task(
     )
 
 
-def validation_pairs(kinds: Sequence[Kind]) -> list[tuple[View, View]]:
+def validation_pairs(kinds: Sequence[Kind]) -> list[tuple[Scan, Scan]]:
     """The same pairs in every run, so that runs can be compared."""
     rng = np.random.default_rng(0)
     count = min(VALIDATION_FAMILIES, 2 * len(kinds))
@@ -191,14 +190,14 @@ def _optimiser(peak: float, steps: int) -> optax.GradientTransformation:
     return optax.chain(optax.clip_by_global_norm(1.0), muon)
 
 
-class Example(NamedTuple):
+class PaperExample(NamedTuple):
     source: MeshGraph
     target: MeshGraph
     truth: Regression
     known: Bool[Array, "n"]
 
 
-def examples_of(pairs: Sequence[MeshPair]) -> list[Example]:
+def examples_of(pairs: Sequence[MeshPair]) -> list[PaperExample]:
     """All padded to one size, so that one compiled step serves them."""
 
     def graphs(meshes: list[Mesh]) -> list[MeshGraph]:
@@ -213,13 +212,13 @@ def examples_of(pairs: Sequence[MeshPair]) -> list[Example]:
         rows = np.zeros((len(source.points), 4), dtype=np.float32)
         rows[pair.vertices] = np.column_stack([pair.triangles + 1, pair.weights])
         truth = Regression._make([rows[:, 0], rows[:, 1:]])
-        examples.append(Example._make([source, target, truth, rows[:, 0] > 0]))
+        examples.append(PaperExample._make([source, target, truth, rows[:, 0] > 0]))
     return examples
 
 
 def paper_task(
-    taught: Sequence[Example],
-    held: Sequence[Example],
+    taught: Sequence[PaperExample],
+    held: Sequence[PaperExample],
     recipe: MeshRecipe,
     start: PyTree | None = None,
 ) -> Task:
@@ -227,11 +226,11 @@ def paper_task(
     network = PaperNetwork(recipe.operator, recipe.channels, recipe.embedding)
 
     @jax.jit
-    def loss(parameters: PyTree, example: Example) -> Array:
+    def loss(parameters: PyTree, example: PaperExample) -> Array:
         found: Any = network.apply({"params": parameters}, example.source, example.target)
         return l1_losses(found, example.truth, example.known).sum()
 
-    def example(step: int, index: int) -> Example:
+    def example(step: int, index: int) -> PaperExample:
         epoch, place = divmod((step - 1) * recipe.batch_size + index, len(taught))
         return taught[np.random.default_rng([recipe.seed, epoch]).permutation(len(taught))[place]]
 

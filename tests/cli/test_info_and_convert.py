@@ -101,7 +101,7 @@ def test_the_examples_are_installed():
 
 INTERRUPTED_IN_THE_COLLECTOR = """
 import gc, signal, time
-from sgm_jax.cli import convert, main
+from sgm_jax.cli import files, main
 
 def save_slowly(*arguments, **options):
     gc.callbacks.append(lambda *_: gc.callbacks.pop() and signal.raise_signal(signal.SIGINT))
@@ -110,7 +110,7 @@ def save_slowly(*arguments, **options):
         time.sleep(0.01)
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
-convert.save_graph = save_slowly
+files.save_graph = save_slowly
 main.main()
 """
 

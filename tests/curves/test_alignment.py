@@ -1,7 +1,7 @@
 import jax
 import numpy as np
 
-from sgm_jax.curves.alignment import aligned_srvfs, best_warps, curve_between
+from sgm_jax.curves.elastic import aligned_srvfs, best_warps, curve_between
 from sgm_jax.curves.srvf import srvf
 
 

@@ -5,7 +5,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from sgm_jax import InputError, Landmarks, Mesh, load_mesh, match_meshes, mesh_matcher
-from sgm_jax.meshes.preprocess.repair import subdivide
+from sgm_jax.meshes.preprocess.refined import subdivide
 from sgm_jax.synthetic.meshes import creature, part_of, posed
 
 MIRROR = np.array([1, -1, 1])

@@ -11,10 +11,8 @@ from sgm_jax.geometry.components import distinct_edges
 from sgm_jax.geometry.transforms import best_rotations
 from sgm_jax.meshes.fit.arap import improve_rotations
 from sgm_jax.meshes.mesh import checked, edge_lengths
-from sgm_jax.meshes.preprocess.repair import repair, subdivide
-from sgm_jax.meshes.preprocess.sampling import shortest_paths
-from sgm_jax.meshes.preprocess.surface import simplify, surface_of
-from sgm_jax.meshes.preprocess.triangles import closest_weights
+from sgm_jax.meshes.preprocess.refined import closest_weights, repair, subdivide
+from sgm_jax.meshes.preprocess.surface import shortest_paths, simplify, surface_of
 from sgm_jax.synthetic.meshes import creature
 
 
@@ -59,7 +57,7 @@ def test_subdivision_keeps_the_surface_closed_and_in_place(small):
 
 def test_a_simplified_mesh_is_still_closed(small):
     light, _ = simplify(subdivide(small, 2.0).mesh, 1500)
-    assert len(light.vertices) <= 1500 and not surface_of(light).rims.any()
+    assert len(light.vertices) <= 1500 and not surface_of(light).boundary.any()
     assert volume(light) == pytest.approx(volume(small), rel=0.1)
 
 

@@ -11,7 +11,7 @@ from training import toy_task as toy
 from sgm_jax.errors import InputError
 from sgm_jax.reports.training import plot_training_curves
 from sgm_jax.runtime.checkpoints import read_metrics
-from sgm_jax.runtime.devices import Cluster, join_cluster, listening_address
+from sgm_jax.runtime.cluster import Cluster, join_cluster, listening_address
 from sgm_jax.runtime.weights import load_weights
 from sgm_jax.training.loop import train
 

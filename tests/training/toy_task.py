@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from sgm_jax.runtime import devices
+from sgm_jax.runtime.cluster import Cluster, join_cluster
 from sgm_jax.training.loop import Task, train
 
 TRUTH = np.array([1.0, -2.0, 0.5], np.float32)
@@ -62,8 +62,8 @@ if __name__ == "__main__":
     parser.add_argument("--process-id", type=int)
     options = parser.parse_args()
     if options.coordinator:
-        devices.join_cluster(devices.Cluster(False, options.coordinator, 2, options.process_id))
-    devices.join_cluster(devices.Cluster(options.distributed))
+        join_cluster(Cluster(False, options.coordinator, 2, options.process_id))
+    join_cluster(Cluster(options.distributed))
     if options.kill_in_save:
         die_before_commit(options.kill_in_save)
     print("GPU", jax.config.read("jax_cuda_visible_devices"), flush=True)

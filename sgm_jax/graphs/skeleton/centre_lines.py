@@ -8,13 +8,13 @@ from jaxtyping import Bool, Float, Int
 from scipy import ndimage
 from scipy.spatial import KDTree
 
+from sgm_jax.errors import MOST_NODES, MOST_SAMPLES, require_at_most
 from sgm_jax.graphs.building import branch_ends, graph_of
 from sgm_jax.graphs.editing import contracted, merged_forks, smoothed, tip_edges, without_edges
 from sgm_jax.graphs.shape_graph import ShapeGraph
 from sgm_jax.graphs.skeleton.masks import Mask, colour_types
 from sgm_jax.graphs.skeleton.skeletonisation import flat_strides, peel
 from sgm_jax.graphs.tracing import Tracing, plain_tracing
-from sgm_jax.limits import MOST_NODES, MOST_SAMPLES, require_at_most
 
 LARGEST_PINHOLE = 4  # pixels
 SMOOTHING_ROUNDS = 4

@@ -1,4 +1,10 @@
-"""Samples of a surface, linked so as to bend as rigidly as possible (Sorkine and Alexa, 2007)."""
+"""Samples of a surface, linked so as to bend as rigidly as possible (Sorkine and Alexa, 2007).
+
+    E = Σ w_i |x_i − goal_i|² + stiffness · Σ over links |(x_i − x_j) − s R_i (p_i − p_j)|²
+
+p are the samples at rest. In turns, a banded linear system gives the places x, and each rotation R
+moves towards the best one for its links.
+"""
 
 from typing import NamedTuple
 
@@ -10,7 +16,7 @@ from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from sgm_jax.geometry.components import distinct_edges
 from sgm_jax.geometry.vectors import norms
-from sgm_jax.meshes.preprocess.sampling import Sampling
+from sgm_jax.meshes.preprocess.surface import Sampling
 
 Points = Float[np.ndarray, "n 3"]
 
@@ -29,7 +35,7 @@ class Motion(NamedTuple):
     scale: float
 
 
-class Springs(NamedTuple):
+class Arap(NamedTuple):
     """The links between neighbouring nodes, each in both directions.
 
     Attributes:
@@ -95,7 +101,7 @@ def _stacked(moments: Float[np.ndarray, "3*n 3"]) -> Stacked:
     return moments.T.reshape(3, 3, -1).copy()
 
 
-def springs_of(nodes: Sampling) -> Springs:
+def arap_of(nodes: Sampling) -> Arap:
     count = len(nodes.chosen)
     tails, ranks = np.nonzero(nodes.steps[:, : LINKS + 1] < 5 / np.sqrt(count))
     links, _ = distinct_edges(np.stack([tails, nodes.neighbours[tails, ranks]], axis=1))
@@ -115,7 +121,7 @@ def springs_of(nodes: Sampling) -> Springs:
     rows, columns = lower.coords
     band = np.zeros((np.max(rows - columns, initial=0) + 1, count), order="F")
     band[rows - columns, columns] = lower.data
-    return Springs(difference, rest, blur, moments, smooth_moments, spreads, inverses, order, band)
+    return Arap(difference, rest, blur, moments, smooth_moments, spreads, inverses, order, band)
 
 
 def improve_rotations(rotations: Stacked, covariances: Stacked) -> Stacked:

@@ -1,4 +1,9 @@
-"""Lay one shape on another, rigidly or with bending, led by features and closest points."""
+"""Lay one shape on another, rigidly or with bending, led by features and closest points.
+
+It is non-rigid ICP with falling stiffness (Amberg, Romdhani and Vetter, 2007). A node's partner has
+the least |Δplace|² / w² + |Δfeature|², where a place is a position and a short normal. It pulls with
+the weight (1 + gap² / tolerance²)⁻² of Geman and McClure, against the ARAP energy.
+"""
 
 from typing import NamedTuple
 
@@ -15,15 +20,25 @@ from sgm_jax.meshes.fit.arap import Motion, Points
 from sgm_jax.meshes.preprocess.shape import Shape
 from sgm_jax.meshes.preprocess.surface import averaging
 
-NORMAL_WEIGHT = 0.02  # the distance that counts as much as a radian between normals
-PIN_WEIGHT = 20.0
-
-
 STAGES = (Stage(48, 4, survivors=4), Stage(256, 10, survivors=1, scaled=True))
-TOLERANCE = 0.03
 
 
-class Side(NamedTuple):
+class Fitting(NamedTuple):
+    """Lengths are in √area. These and the stages were tuned on FAUST, SHREC'16 and skulls."""
+
+    normal_weight: float = 0.02  # the distance that counts as much as a radian between normals
+    pin_weight: float = 20.0  # of a user's landmark, against 1 for a close partner
+    rigid_tolerance: float = 0.03  # the gap at which a partner counts half in a rigid fit
+    least_rigid_overlap: float = 0.7  # below which a rigid start is given up
+    rigid_handicap: float = 0.03  # a stiff fit has a higher quality even where it is wrong
+    strain: float = 0.45  # the relative change of a link at which trust in it has fallen to 1/e
+    longest_slide: float = 0.012  # from a point of the surface, within its tangent plane
+
+
+FITTING = Fitting()
+
+
+class Featured(NamedTuple):
     """A shape, a feature for each patch of it, and the user's pinned points."""
 
     shape: Shape
@@ -35,12 +50,14 @@ class Side(NamedTuple):
         return self.patch_features[self.shape.nodes.chosen]
 
 
-def side_of(shape: Shape, features: Float[np.ndarray, "n c"], pins: Int[np.ndarray, "k"]) -> Side:
+def featured(
+    shape: Shape, features: Float[np.ndarray, "n c"], pins: Int[np.ndarray, "k"]
+) -> Featured:
     on_patches = averaging(shape.surface.areas, shape.nodes.groups) @ features
-    return Side(shape, on_patches.astype(np.float32), pins)
+    return Featured(shape, on_patches.astype(np.float32), pins)
 
 
-class Schedule(NamedTuple):
+class Annealing(NamedTuple):
     """Each pair of values runs from the first round to the last."""
 
     rounds: int
@@ -52,31 +69,35 @@ class Schedule(NamedTuple):
     pull_back: float = 0.15  # of the fixed shape's points on the moving one
 
 
-def start_from_features(moving: Side, fixed: Side, scale: float) -> Motion:
+def start_from_features(moving: Featured, fixed: Featured, scale: float) -> Motion:
     """Send each node to the most similar one, and let the springs overrule the strays."""
-    nodes, springs, others = moving.shape.nodes, moving.shape.springs, fixed.shape.nodes
+    nodes, arap, others = moving.shape.nodes, moving.shape.arap, fixed.shape.nodes
     partners = _squared_distances(moving.node_features, fixed.node_features).argmin(axis=1)
     goals = others.points[partners]
     facing = others.normals[partners][:, :, None] * nodes.normals[:, None]
-    covariances = springs.covariances(goals) + 0.003 * scale**2 * facing.reshape(-1, 9)
-    covariances = springs.blur @ (springs.blur @ directions(covariances))
+    covariances = arap.covariances(goals) + 0.003 * scale**2 * facing.reshape(-1, 9)
+    covariances = arap.blur @ (arap.blur @ directions(covariances))
     motion = Motion(goals, best_rotations(covariances.reshape(-1, 3, 3)), scale)
     for _ in range(3):
         weights = _trust(norms(goals - motion.points), 0.04)
-        motion = springs.relax(motion, weights, weights[:, None] * goals, stiffness=3.0)
+        motion = arap.relax(motion, weights, weights[:, None] * goals, stiffness=3.0)
     return motion
 
 
-def fit(moving: Side, fixed: Side, motion: Motion, schedule: Schedule) -> Motion:
+def fit(moving: Featured, fixed: Featured, motion: Motion, schedule: Annealing) -> Motion:
     """In turns, find closest points in position, normal and feature, and relax the springs."""
     nodes, patches, chosen = moving.shape.nodes, fixed.shape.nodes.patches, fixed.shape.nodes.chosen
     order = np.r_[chosen, np.setdiff1d(np.arange(len(patches.points)), chosen)]
     order = order if schedule.fine_rounds else chosen
-    points, normals, rims = patches.points[order], patches.normals[order], patches.rims[order] > 0
-    places = np.hstack([points, NORMAL_WEIGHT * normals])
+    points, normals, boundary = (
+        patches.points[order],
+        patches.normals[order],
+        patches.boundary[order] > 0,
+    )
+    places = np.hstack([points, FITTING.normal_weight * normals])
     unlike = _squared_distances(moving.node_features, fixed.patch_features[order])
-    on_rim = nodes.patches.rims[nodes.chosen] > 0
-    borders = np.bincount(nodes.owners, nodes.patches.rims, minlength=len(on_rim)) > 0
+    on_boundary = nodes.patches.boundary[nodes.chosen] > 0
+    borders = np.bincount(nodes.owners, nodes.patches.boundary, minlength=len(on_boundary)) > 0
     for left, stiffness, feature_weight in zip(
         range(schedule.rounds, 0, -1),
         np.geomspace(*schedule.stiffness, schedule.rounds),
@@ -84,14 +105,16 @@ def fit(moving: Side, fixed: Side, motion: Motion, schedule: Schedule) -> Motion
         strict=True,
     ):
         count = len(order) if left <= schedule.fine_rounds else len(chosen)
-        moved = np.hstack([motion.points, NORMAL_WEIGHT * turn(motion.rotations, nodes.normals)])
+        moved = np.hstack(
+            [motion.points, FITTING.normal_weight * turn(motion.rotations, nodes.normals)]
+        )
         costs = _squared_distances(moved / feature_weight, places[:count] / feature_weight)
         costs += unlike[:, :count]
         partners = costs.argmin(axis=1)
         gaps = points[partners] - motion.points
         weights = _trust(norms(gaps), schedule.tolerance)
         # What lies beyond the other shape's border has no partner.
-        weights *= np.where(rims[partners] & ~on_rim, 0.05, 1)
+        weights *= np.where(boundary[partners] & ~on_boundary, 0.05, 1)
         pulls = weights[:, None] * (motion.points + _mostly_along(gaps, normals[partners]))
 
         pulled, pullers = _column_argmin(costs[:, : len(chosen)]), points[: len(chosen)]
@@ -101,13 +124,15 @@ def fit(moving: Side, fixed: Side, motion: Motion, schedule: Schedule) -> Motion
         np.add.at(pulls, pulled, back[:, None] * pullers)
 
         pinned, goals = _pin_goals(moving, fixed, motion)
-        np.add.at(weights, pinned, PIN_WEIGHT)
-        np.add.at(pulls, pinned, PIN_WEIGHT * goals)
-        motion = moving.shape.springs.relax(motion, weights, pulls, stiffness, schedule.give)
+        np.add.at(weights, pinned, FITTING.pin_weight)
+        np.add.at(pulls, pinned, FITTING.pin_weight * goals)
+        motion = moving.shape.arap.relax(motion, weights, pulls, stiffness, schedule.give)
     return motion
 
 
-def _pin_goals(moving: Side, fixed: Side, motion: Motion) -> tuple[Int[np.ndarray, "k"], Points]:
+def _pin_goals(
+    moving: Featured, fixed: Featured, motion: Motion
+) -> tuple[Int[np.ndarray, "k"], Points]:
     """The node nearest to each pin, and where it must go for the pin to meet its partner."""
     nodes = moving.shape.nodes
     pinned = nodes.owners[nodes.groups[moving.pins]]
@@ -137,14 +162,14 @@ def _squared_distances(first: np.ndarray, second: np.ndarray) -> Float[np.ndarra
     return squared_distances(first.astype(np.float32), second.astype(np.float32))
 
 
-def rigid_start(moving: Side, fixed: Side, bent: Points) -> tuple[Motion, float]:
+def rigid_start(moving: Featured, fixed: Featured, bent: Points) -> tuple[Motion, float]:
     """The pose of the moving shape's nodes, and the share of them that it brings near the other.
 
     Iterated closest points start from the 24 ways to pair the principal axes, from the pose
     nearest to where a bent fit sent the nodes, and from the pins.
     """
     nodes, patches = moving.shape.nodes, fixed.shape.nodes.patches
-    tree = KDTree(np.hstack([patches.points, NORMAL_WEIGHT * patches.normals]))
+    tree = KDTree(np.hstack([patches.points, FITTING.normal_weight * patches.normals]))
     pins, goals = (side.shape.surface.points[side.pins] for side in (moving, fixed))
     starts = [turning(Rotation.create_group("O").as_matrix())]
     for own, other in [(nodes.points, bent)] + [(pins, goals)] * (len(pins) >= 3):
@@ -155,9 +180,9 @@ def rigid_start(moving: Side, fixed: Side, bent: Points) -> tuple[Motion, float]
         scales, shifts = poses.scale.clip(0.1, 10)[:, None, None], poses.shift[:, None]
         points, normals = nodes.points[:count], nodes.normals[:count] @ poses.rotation.mT
         moved, pinned = (scales * own @ poses.rotation.mT + shifts for own in (points, pins))
-        places = np.concatenate([moved, NORMAL_WEIGHT * normals], axis=2)
+        places = np.concatenate([moved, FITTING.normal_weight * normals], axis=2)
         gaps, partners = tree.query(places, eps=0.5)
-        nearness = 1 / (1 + (gaps / (TOLERANCE * scales[:, 0])) ** 2)
+        nearness = 1 / (1 + (gaps / (FITTING.rigid_tolerance * scales[:, 0])) ** 2)
         misfits = norms(pinned - goals).sum(axis=1) / max(len(pins), 1) - nearness.mean(axis=1)
         return Partners(points, patches.points[partners], nearness, misfits)
 

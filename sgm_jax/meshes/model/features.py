@@ -14,15 +14,15 @@ from sgm_jax.geometry.vectors import directions, norms
 from sgm_jax.meshes.model.network import Geometry, MeshNetwork
 from sgm_jax.meshes.model.paper import PaperNetwork
 from sgm_jax.meshes.model.tokens import tokenise
-from sgm_jax.meshes.preprocess.sampling import Sampling
 from sgm_jax.meshes.preprocess.shape import SAMPLINGS, Shape, interpolation
+from sgm_jax.meshes.preprocess.surface import Sampling
 from sgm_jax.runtime.compilation import compiled
 from sgm_jax.runtime.weights import load_weights
 
 Network = MeshNetwork | PaperNetwork
 
 # The square roots of the shares of a whole that a part is tried as: from all to a tenth.
-PART_SCALES = (1.0, 0.8, 0.63, 0.5, 0.39, 0.3)
+PART_SCALES = (1.0, 0.8, 0.63, 0.5, 0.39, 0.3)  # tried in turn, a factor of 1.25 apart
 WHOLE = 0.96  # a scale from which on a shape counts as whole
 UNLIKE, ALIKE = 0.82, 0.94  # cosines between features: as of unrelated places, and of partners
 

@@ -13,10 +13,11 @@ from sgm_jax.meshes.model.tokens import Tokens, gaussian
 
 _SMALL = nn.initializers.variance_scaling(0.1, "fan_in", "normal")
 
-LOCAL_RADIUS = 0.04
-GEODESIC_RADII = (0.1, 0.26)
-EUCLIDEAN_RADIUS = 0.11
-LONGEST_PATH = 3.0
+# In √area. The shipped weights were trained with these.
+LOCAL_RADIUS = 0.04  # of the convolution between neighbours
+GEODESIC_RADII = (0.1, 0.26)  # of the averages along the surface
+EUCLIDEAN_RADIUS = 0.11  # of that through space, which crosses holes and gaps
+LONGEST_PATH = 3.0  # longer ones are cut to this
 
 
 class Gradient(NamedTuple):

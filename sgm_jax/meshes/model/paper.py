@@ -15,7 +15,7 @@ from sgm_jax.geometry.components import distinct_edges
 from sgm_jax.meshes.mesh import Mesh
 from sgm_jax.meshes.model.convolutions import OPERATORS, Features, Operator, WeightedGraph
 
-TRIANGLE_SCALE = 100
+TRIANGLE_SCALE = 100  # of the output, so that it can reach numbers of faces
 
 
 class MeshGraph(NamedTuple):

@@ -11,11 +11,12 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from sgm_jax.geometry.vectors import squared_distances
-from sgm_jax.meshes.preprocess.sampling import FAR, PATCHES, Sampling
+from sgm_jax.meshes.preprocess.surface import FAR, PATCHES, Sampling
 from sgm_jax.runtime.compilation import compiled
 
-TOKENS = 640
-RADII = (0.015, 0.03, 0.06, 0.12)
+# The shipped weights were trained with these.
+TOKENS = 640  # samples of a surface
+RADII = (0.015, 0.03, 0.06, 0.12)  # of the Gaussian windows that describe each
 
 # A symmetric 6 × 6 matrix is summed as its upper triangle.
 _ROWS, _COLUMNS = np.triu_indices(6)
@@ -72,9 +73,9 @@ def _describe(
 
     Two more windows see only surface that faces the same way, and so ignore a limb nearby.
     """
-    places, areas, rims = patches[:, :6], patches[:, 6:7], patches[:, 7:]
+    places, areas, boundary = patches[:, :6], patches[:, 6:7], patches[:, 7:]
     products = places[:, _ROWS] * places[:, _COLUMNS]
-    moments = jnp.hstack([areas, rims, areas * places, areas * products])
+    moments = jnp.hstack([areas, boundary, areas * places, areas * products])
     windows = [(radius, 0.0) for radius in RADII] + [(radius, 1.5) for radius in RADII[1:3]]
     radii = jnp.array([radius for radius, _ in windows])
 

@@ -2,7 +2,8 @@
 
 Attention shortlists the node pairs, and flows on their association graph rank them. More flows on
 the best few decide, in several runs with Gumbel noise, whose matches are then fused. The network
-sees only gains, in units, so it takes graphs of any size and dimension.
+sees only gains, in units, so it takes graphs of any size and dimension. It follows the three stages
+of Liang et al.; the equations of a step are in `association` and `belief_propagation`.
 """
 
 from typing import ClassVar, NamedTuple
@@ -13,9 +14,15 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from sgm_jax.geometry.arrays import take
-from sgm_jax.matching.association import Association, Budget, associate, narrow
+from sgm_jax.matching.association import (
+    Association,
+    Budget,
+    associate,
+    ceilings,
+    narrow,
+    partial_sinkhorn,
+)
 from sgm_jax.matching.belief_propagation import Wiring, wire
-from sgm_jax.matching.candidates import ceilings, partial_sinkhorn
 from sgm_jax.matching.problem import Problem
 from sgm_jax.matching.quadratic import as_matrix
 from sgm_jax.matching.rounding import Solution, empty_solution, fill, fuse_all, round_odds
@@ -37,8 +44,8 @@ _NOISE = 0.08  # the scale of the Gumbel noise before training, in units
 _LEAST_CHANCE = 0.02  # a pair that every run misses is beyond help
 
 _FAR_WEIGHT = 0.2  # units of gain that an edge loses for each nat that its far end is unlikely
-_TEMPERATURE = 0.3
-_LEAST = -30.0
+_TEMPERATURE = 0.3  # of the attention, in units, before training
+_LEAST = -30.0  # the lowest log-probability that it is shown
 
 
 class Ranking(NamedTuple):
@@ -62,7 +69,7 @@ class Ranking(NamedTuple):
 
 
 class SgmNet(Matcher):
-    """Attention, ranking layers and deciding layers."""
+    """CandidateAttention, ranking layers and deciding layers."""
 
     width: int = 12
     rounds: int = 2
@@ -77,7 +84,7 @@ class SgmNet(Matcher):
     @nn.compact
     def __call__(self, problem: Problem) -> Ranking:
         problem = problem._replace(node_gains=problem.node_gains - surplus(problem))
-        beliefs = Attention(self.rounds, self.width, name="attention")(problem)
+        beliefs = CandidateAttention(self.rounds, self.width, name="attention")(problem)
         belief = jax.lax.stop_gradient(beliefs[-1])  # each stage learns from a loss of its own
         wide = associate(problem, belief, self.wide)
         start = FirstEmbedding(self.width, name="embedding")(wide, problem.unit, belief[wide[:2]])
@@ -145,7 +152,7 @@ def _soft_gain(
     return jnp.mean(graph.pair_gains @ soft + links @ jnp.multiply(*take(soft, graph.ends)))
 
 
-class Attention(nn.Module):
+class CandidateAttention(nn.Module):
     """The log-probability of every node pair after each round.
 
     In a round, each edge at a pair attends to its best partner there, by their gain and by the

@@ -2,7 +2,7 @@
 
 Each route has axes of its own, along its chord and towards its bow, and a descriptor: its stations
 as seen along those axes. Two routes whose descriptors are much more alike than others (the ratio
-test of Lowe, 2004) propose the similarity that takes the one's axes to the other's. Chance proposals
+test of Lowe, 2004) propose the similarity that takes the one's axes to the other's. Chance ones
 scatter, and true ones agree with each other, even where the views are bent or overlap only in part.
 With A the matrix of their agreement, the votes are √(A A 1): two steps towards its leading
 eigenvector (Leordeanu and Hebert, 2005).

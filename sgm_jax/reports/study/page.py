@@ -9,7 +9,7 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from sgm_jax.reports.match import Columns
+from sgm_jax.io.tables import Columns
 from sgm_jax.reports.pages import resource_text
 from sgm_jax.reports.study import tables
 from sgm_jax.reports.study.pictures import BRANCHES_SHOWN

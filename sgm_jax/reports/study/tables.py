@@ -8,7 +8,8 @@ import numpy as np
 
 from sgm_jax.graphs.tracing import type_label
 from sgm_jax.io.specimens import listed
-from sgm_jax.reports.match import Columns, picked
+from sgm_jax.io.tables import Columns
+from sgm_jax.reports.match import picked
 from sgm_jax.statistics.comparison import ASPECTS, Comparison
 from sgm_jax.statistics.mean import Mean
 from sgm_jax.statistics.study import Study

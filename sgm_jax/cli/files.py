@@ -1,17 +1,19 @@
-"""`sgm info`: describe a tracing or a mask, and check how it was read."""
+"""`sgm info`, `convert` and `examples`, which need no JAX."""
 
+import shutil
+from importlib import resources
 from pathlib import Path
 from typing import Any
 
 from sgm_jax.cli.options import READING, ReadingOptions
 from sgm_jax.errors import InputError
-from sgm_jax.io.graphs import load_graph_and_mask, named_graphs
+from sgm_jax.io.graphs import load_graph, load_graph_and_mask, named_graphs, save_graph
 from sgm_jax.io.tables import summary_text
-from sgm_jax.runtime.files import atomic_file, require_spared
+from sgm_jax.runtime.files import atomic_file, atomic_folder, require_spared
 from sgm_jax.statistics.descriptors import describe
 
 
-def run(
+def run_info(
     file: Path,
     /,
     *,
@@ -66,3 +68,32 @@ def _text(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.7g}"
     return "none" if value is None else str(value)
+
+
+def run_convert(
+    source: Path, target: Path, /, *, overwrite: bool = False, reading: ReadingOptions = READING
+) -> None:
+    """Write a graph in another format, with all its samples, ids, radii and types.
+
+    Args:
+        source: An SWC, .npz or .mat file, a mask or a TIFF stack.
+        target: The file to write: .npz for any graph, or .swc for one without loops.
+        overwrite: Replace the target if it exists.
+    """
+    require_spared([source], [target])
+    graph = load_graph(source, **vars(reading))
+    save_graph(graph, target, overwrite=overwrite)
+    print(f"Wrote {target}: {len(graph.nodes)} nodes, {len(graph.edges)} branches.")
+
+
+def run_examples(folder: Path = Path("examples"), /, *, overwrite: bool = False) -> None:
+    """Copy the made-up files that the guides use into a folder.
+
+    Args:
+        folder: Where to put them.
+        overwrite: Replace files of the same names.
+    """
+    source, skipped = resources.files("sgm_jax.examples"), shutil.ignore_patterns("__*")
+    with atomic_folder(folder, overwrite=overwrite) as scratch:
+        shutil.copytree(str(source), scratch, ignore=skipped, dirs_exist_ok=True)
+    print(f"The examples are in {folder}. Its README.md says what they are.")

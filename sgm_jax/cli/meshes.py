@@ -1,29 +1,106 @@
-"""`sgm mesh transfer`: carry landmarks, labels or colours from a reference to scans."""
+"""`sgm mesh match` and `mesh transfer`."""
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
 
-from sgm_jax.cli.mesh_options import DOUBT, MESH_MATCHING, MeshMatchingOptions
+import tyro
+
 from sgm_jax.errors import InputError
 from sgm_jax.io.landmarks import landmark_suffix, load_landmarks, save_landmarks
 from sgm_jax.io.listing import list_files, read_all, short_names
-from sgm_jax.io.meshes import MESH_SUFFIXES, read_vertex_labels, save_mesh
+from sgm_jax.io.meshes import MESH_SUFFIXES, load_mesh, read_vertex_labels, save_mesh
 from sgm_jax.io.tables import write_rows, write_summary, write_table
 from sgm_jax.meshes.mesh import Mesh
-from sgm_jax.meshes.preprocess.triangles import cover_of
+from sgm_jax.meshes.preprocess.refined import refine
 from sgm_jax.meshes.transfer import MeshMatch, locate
-from sgm_jax.reports.mesh import match_figures
 from sgm_jax.runtime.files import atomic_folder
 from sgm_jax.runtime.progress import progress_bar
+
+DOUBT = (
+    "The shapes may be unrelated, or mirror images (pass --mirror). "
+    "`sgm mesh match --landmarks` can settle a hard case."
+)
 
 # Writes what it carries across a match, under the scan's name.
 Carrier = Callable[[MeshMatch, str], None]
 
 
-def run(
+@dataclass(frozen=True)
+class MeshMatching:
+    """How meshes are matched."""
+
+    mirror: bool = False
+    """Take a scan as a mirror image of the reference, as a left hand is of a right one."""
+    frame: Literal["LPS", "RAS"] | None = None
+    """The frame of meshes whose files name none. Otherwise it is LPS, as in 3D Slicer."""
+    weights: Path | None = None
+    """The folder that `sgm train meshes` wrote, in place of the shipped model."""
+    seed: int = 0
+    """For the random samples of the surfaces."""
+
+    def load(self, path: Path) -> Mesh:
+        mesh = load_mesh(path)
+        return replace(mesh, frame=mesh.frame or self.frame)
+
+    def matcher(self, reference: Mesh) -> Callable[..., MeshMatch]:
+        from sgm_jax.meshes.match import mesh_matcher
+
+        return mesh_matcher(reference, mirror=self.mirror, weights=self.weights, seed=self.seed)
+
+
+MeshMatchingOptions = Annotated[MeshMatching, tyro.conf.arg(name="")]
+MESH_MATCHING = MeshMatching()
+
+
+def run_mesh_match(
+    source: Path,
+    target: Path,
+    /,
+    *,
+    out: Path,
+    overwrite: bool = False,
+    landmarks: tuple[Path, Path] | None = None,
+    matching: MeshMatchingOptions = MESH_MATCHING,
+) -> None:
+    """Map every vertex of a scan onto a reference. The scan may be bent, cut or holed.
+
+    Args:
+        source: The scan: an OFF, OBJ, PLY or STL file, in any pose and units.
+        target: The reference.
+        out: The folder for map.csv, summary.json, three PLY files, match.png and match.html.
+        overwrite: Replace those files if the folder has them.
+        landmarks: A few landmarks on the scan, and the same on the reference, to settle a doubt.
+    """
+    from sgm_jax.reports.mesh import map_table, match_figures, write_views
+
+    inputs = [source, target, *(landmarks or ())]
+    with atomic_folder(out, overwrite=overwrite, inputs=inputs) as folder:
+        scan, reference = read_all([source, target], matching.load)
+        hints = landmarks and (load_landmarks(landmarks[0]), load_landmarks(landmarks[1]))
+        match = matching.matcher(reference)(scan, landmarks=hints)
+        write_table(folder / "map.csv", map_table(match))
+        files = {
+            side: {"file": file, "vertices": len(mesh.vertices), "faces": len(mesh.faces)}
+            for side, file, mesh in (("source", source, scan), ("target", target, reference))
+        }
+        settings = {"settings": vars(matching) | {"landmarks": landmarks}}
+        write_summary(folder / "summary.json", match_figures(match) | files | settings)
+        write_views(match, short_names([source, target]), folder)
+
+    print(
+        f"Quality {match.quality:.2f}. The scan covers {match.coverage:.0%} of the reference,",
+        end=" ",
+    )
+    print(f"and one of its units is {match.scale:.3g} of the reference's.")
+    if match.doubtful:
+        print(f"This map is doubtful. {DOUBT}")
+    print(f"Results are in {out}: open match.html.")
+
+
+def run_mesh_transfer(
     reference: Path,
     scans: list[Path],
     /,
@@ -48,6 +125,8 @@ def run(
     """
     if not (scans and (landmarks or labels or colours)):
         raise InputError("Name a reference, scans, and one of --landmarks, --labels or --colours.")
+    from sgm_jax.reports.mesh import match_figures
+
     files = list(dict.fromkeys(list_files(scans, MESH_SUFFIXES)))
     names = _file_names(files)
     inputs = [reference, *files, *filter(None, [landmarks, labels])]
@@ -94,7 +173,7 @@ def _file_names(files: list[Path]) -> list[str]:
 
 def _landmark_carrier(reference: Mesh, path: Path, folder: Path, rows: list[tuple]) -> Carrier:
     landmarks = load_landmarks(path)
-    locate(cover_of(reference), landmarks.select(landmarks.placed), "the reference")
+    locate(refine(reference), landmarks.select(landmarks.placed), "the reference")
 
     def carry(match: MeshMatch, scan: str) -> None:
         found, confidence = match.carry_landmarks(landmarks)
