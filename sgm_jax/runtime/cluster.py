@@ -4,6 +4,7 @@ The command reads `Cluster` for its options, so JAX is imported late.
 """
 
 import os
+import signal
 import socket
 from dataclasses import dataclass
 from ipaddress import ip_address
@@ -41,8 +42,7 @@ def join_cluster(cluster: Cluster) -> None:
         raise InputError(f"--coordinator is {address}, but must be HOST:PORT.")
     import jax
 
-    # That service would catch SIGTERM, and then stop nothing.
-    jax.config.update("jax_enable_preemption_service", False)
+    on_sigterm = signal.getsignal(signal.SIGTERM)
     jax.distributed.initialize(
         address,
         count,
@@ -50,6 +50,7 @@ def join_cluster(cluster: Cluster) -> None:
         cluster_detection_method="deactivate",
         coordinator_bind_address=listening_address(address, count),
     )
+    signal.signal(signal.SIGTERM, on_sigterm)  # JAX now catches it, and would stop nothing
     if "JAX_LOCAL_DEVICE_IDS" not in os.environ:
         _take_own_gpu(count, rank)
 

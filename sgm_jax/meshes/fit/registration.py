@@ -1,8 +1,8 @@
 """Lay one shape on another, rigidly or with bending, led by features and closest points.
 
 It is non-rigid ICP with falling stiffness (Amberg, Romdhani and Vetter, 2007). A node's partner has
-the least |Δplace|² / w² + |Δfeature|², where a place is a position and a short normal. It pulls with
-the weight (1 + gap² / tolerance²)⁻² of Geman and McClure, against the ARAP energy.
+the least |Δplace|² / w² + |Δfeature|², where a place is a position and a short normal. It pulls
+with the weight (1 + gap² / tolerance²)⁻² of Geman and McClure, against the ARAP energy.
 """
 
 from typing import NamedTuple
