@@ -28,14 +28,12 @@ from sgm_jax.runtime.cluster import join_cluster
 from sgm_jax.runtime.files import atomic_folder
 from sgm_jax.statistics.settings import Measuring, Settings
 
+# JAX and matplotlib are imported late: neither `--help` nor a bad file should wait for them.
 if TYPE_CHECKING:
     from sgm_jax.statistics.nearest import Neighbours
     from sgm_jax.statistics.study import Study
 
-# JAX and matplotlib are imported late: neither `--help` nor a bad file should wait for them.
-
 CACHE = ".pairs"
-
 
 MeasuringOptions = Annotated[Measuring, tyro.conf.arg(name="")]
 MEASURING = Measuring()

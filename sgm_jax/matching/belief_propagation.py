@@ -69,7 +69,11 @@ class Messages(NamedTuple):
 
 
 def wire(association: Association, sizes: Sizes, exits: tuple | None = None) -> Wiring:
-    """The rivalries in an association graph. It holds sizes, so use it in the same trace."""
+    """The rivalries in an association graph. It holds sizes, so use it in the same trace.
+
+    Where a link is a route of several edges, `exits` gives for either graph the arcs by which it
+    leaves its two pairs. Routes that leave by one arc are then rivals, as one arc's links are.
+    """
     nodes = association.source_nodes, association.target_nodes
     arcs = association.source_arcs, association.target_arcs
 

@@ -59,11 +59,8 @@ class Pair(NamedTuple):
     def padded(self) -> tuple[Capacity, PaddedGraph, PaddedGraph]:
         source, target = self.source, self.target
         capacity = capacity_for(source, target)
-        return (
-            capacity,
-            self.once(pad_graph, source, capacity),
-            self.once(pad_graph, target, capacity),
-        )
+        own, other = self.once(pad_graph, source, capacity), self.once(pad_graph, target, capacity)
+        return capacity, own, other
 
     def clouds(self, capacity: Capacity) -> tuple[Cloud, Cloud]:
         count = cloud_points(capacity.nodes, self.source.nodes.shape[1])

@@ -23,6 +23,7 @@ from sgm_jax.runtime.batches import Plan, Program
 
 _TRIALS = {"fast": 1, "default": 2, "best": 5}
 
+# Of the lower bound.
 _MOST_NODES = 1024  # the relaxation needs arrays over all pairs
 _WORK = 3e8  # steps × node pairs; larger graphs get fewer steps, and so a looser bound
 _MEMORY = 500  # bytes for each pair of edges
@@ -56,17 +57,11 @@ def pose_search(options: Options) -> PoseSearch:
 
 def registering(options: Options, size: int, capacity: Capacity, dimensions: int) -> Program:
     """`register_padded` of (source, target, constraints), for graphs of up to `size` nodes."""
-    method, survey = (
-        method_for(options, size, dimensions),
-        None if options.align == "none" else Survey(),
-    )
+    method = method_for(options, size, dimensions)
+    survey = None if options.align == "none" else Survey()
     shared = options.metric, method.parameters, survey and pose_search(options)
-    return Program(
-        register_pair,
-        (method.solve, method.exact, survey),
-        shared,
-        method.memory * capacity.edges**2,
-    )
+    memory = method.memory * capacity.edges**2
+    return Program(register_pair, (method.solve, method.exact, survey), shared, memory)
 
 
 def register_pair(
@@ -121,9 +116,8 @@ def lower_bound(pair: Pair, fit: Fit) -> Plan[float]:
         capacity, source, target = pair.padded()
         program = pair.once(_proving, pair.options.metric, capacity)
         steps = min(2000, int(_WORK / pair.size**2))
-        earnings = np.maximum(
-            (yield from program(source, target, fit.pose, steps)).astype(float), 0
-        )
+        ceilings = yield from program(source, target, fit.pose, steps)
+        earnings = np.maximum(ceilings.astype(float), 0)
         bound = max(bound, empty - earnings[linear_sum_assignment(earnings, maximize=True)].sum())
     return max(bound - _ROUNDING * empty, 0.0)
 

@@ -95,9 +95,7 @@ def register_many(
     chosen.check()
     if chosen.mirror and chosen.align == "none":
         raise InputError("A mirrored pose needs an alignment, and align is 'none'.")
-    if not all(
-        isinstance(pair, Sequence) and [*map(type, pair)] == [ShapeGraph] * 2 for pair in pairs
-    ):
+    if not all(map(_is_pair, pairs)):
         raise InputError("Each pair must be two shape graphs, such as `load_graph` returns.")
     each = [fixed] * len(pairs) if fixed is None or isinstance(fixed, Corrections) else list(fixed)
     if len(each) != len(pairs):
@@ -108,6 +106,11 @@ def register_many(
     plans = (registration(pair, chosen, once, kept[id(one)], batched=batched) for pair, one in jobs)
     with progress_bar("Pairs", len(pairs), show=progress) as advance:
         return run_plans(plans, advance)
+
+
+def _is_pair(pair: object) -> bool:
+    graphs = pair if isinstance(pair, Sequence) else ()
+    return len(graphs) == 2 and all(isinstance(graph, ShapeGraph) for graph in graphs)
 
 
 def registration(
@@ -160,7 +163,7 @@ def _correspond(
 
 def _assess(found: "Correspondence | Callable", match: np.ndarray, pose: Pose) -> Assessment:
     if callable(found):
-        (found,) = run_plans([found(Preparations(), [pose], worth_compiling(1))])
+        (found,) = run_plans([found(Preparations(), [pose], worth_compiling())])
     return found.assess(match, pose)  # type: ignore[union-attr]
 
 

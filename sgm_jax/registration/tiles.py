@@ -21,10 +21,11 @@ from sgm_jax.matching.solver import MOST_AT_ONCE
 from sgm_jax.registration.options import Options
 from sgm_jax.registration.pair import Pair
 from sgm_jax.registration.programs import fitted, match_tile, method_for, pose_search, registering
-from sgm_jax.registration.rigid import Fit, Survey, starting_poses, trial_count
+from sgm_jax.registration.rigid import Fit, PoseSearch, Survey, starting_poses, trial_count
 from sgm_jax.runtime.batches import Plan, Program
 
 _TILE = 256  # nodes
+_SURVEY_MEMORY = 1e9  # bytes, about
 
 Tile = tuple[Int[np.ndarray, "sources"], Int[np.ndarray, "targets"]]
 
@@ -33,19 +34,23 @@ def register_in_tiles(pair: Pair) -> Plan[Fit]:
     """What `register_padded` does, for graphs that are too large to match at once."""
     options, pose, hint = pair.options, unmoved(pair.source.nodes.shape[1]), False
     if options.align != "none":
-        search, trials = pose_search(options), {True: [], False: []}  # type: ignore[var-annotated]
+        search = pose_search(options)
+        trials: dict[bool, list[Fit]] = {True: [], False: []}  # by whether the pose is allowed
         capacity, *graphs = pair.padded()
         flat = graphs if len(pose.shift) == 2 else (None, None)  # in 3D all sizes share code
-        starts = yield from Program(starting_poses, shared=(search,))(*flat, pair.clouds(capacity))
+        starts = yield from pair.once(_starting, search)(*flat, pair.clouds(capacity))
         quick = replace(options, effort="fast", method="default", weights=None)
         for at in np.flatnonzero(starts.wanted[: trial_count(starts, search)]):
-            trials[starts.allowed[at]].append(
-                (yield from _fit_at(pair, starts.poses.at(at), quick))
-            )
+            trial = yield from _fit_at(pair, starts.poses.at(at), quick)
+            trials[starts.allowed[at]].append(trial)
         best = min(trials[True], key=lambda fit: fit.distance)
         hint = any(fit.distance < Survey().much_better * best.distance for fit in trials[False])
         pose = best.pose
     return (yield from _fit_at(pair, pose, options))._replace(mirror_fits_better=hint)
+
+
+def _starting(search: PoseSearch) -> Program:
+    return Program(starting_poses, shared=(search,), memory=_SURVEY_MEMORY)
 
 
 def _fit_at(pair: Pair, pose: Pose, options: Options) -> Plan[Fit]:
@@ -92,9 +97,8 @@ def _sweep(
 
 
 def _tiling(options: Options, capacity: Capacity, dimensions: int) -> Program:
-    return replace(
-        registering(options, MOST_AT_ONCE + 1, capacity, dimensions), function=match_tile
-    )
+    whole = registering(options, MOST_AT_ONCE + 1, capacity, dimensions)
+    return replace(whole, function=match_tile)
 
 
 def _cut(

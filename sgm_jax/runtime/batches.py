@@ -39,7 +39,7 @@ class Layout(NamedTuple):
     leaves: tuple[tuple[tuple[int, ...], str], ...]  # the shape and the kind of each
 
     def pack(self, leaves: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-        floats, others = [np.zeros(1)], [np.zeros(1, int)]
+        floats, others = [np.zeros(1)], [np.zeros(1, int)]  # so that neither is ever empty
         for leaf, (_, kind) in zip(leaves, self.leaves, strict=True):
             (floats if kind == "f" else others).append(leaf)
         return np.concatenate(floats, None, dtype="f4"), np.concatenate(others, None, dtype="i4")
@@ -77,11 +77,6 @@ class Program:
         """The plan of one call."""
         return (yield [(self, arguments)])[0]
 
-    def map(self, arguments: Iterable[tuple]) -> "Plan[list]":
-        """The plan of several calls, of which none needs another's result."""
-        calls = [(self, each) for each in arguments]
-        return (yield calls) if calls else []
-
     @functools.cached_property
     def packed(self) -> tuple[Layout, tuple[np.ndarray, np.ndarray]]:
         leaves, layout = _flattened(self.shared)
@@ -92,7 +87,7 @@ Call = tuple[Program, tuple]
 Plan = Generator[list[Call], list, Result]
 
 
-def worth_compiling(jobs: int) -> bool:
+def worth_compiling(jobs: int = 1) -> bool:
     """Whether so many jobs that NumPy can do in 0.1 s each repay the seconds of compiling."""
     return on_accelerator() or jobs >= 32
 
@@ -112,7 +107,9 @@ def run_plans(
 
     def resume(number: int, plan: Plan, answers: Any) -> None:
         try:
-            asking.append((number, plan, plan.send(answers)))
+            while not (calls := plan.send(answers)):
+                answers = []
+            asking.append((number, plan, calls))
         except StopIteration as stop:
             results[number] = stop.value
             on_done()
@@ -153,8 +150,9 @@ def _answers(calls: dict[Any, Call], lanes: dict[Hashable, int]) -> Iterator[tup
         ]
 
     def work(batch: tuple) -> list[tuple[Any, Any]]:
-        names, arguments = zip(*batch[-1], strict=True)
-        return list(zip(names, _run(*batch[:-1], arguments), strict=False))  # type: ignore[call-arg]
+        program, layout, shape, group = batch
+        names, arguments = zip(*group, strict=True)
+        return list(zip(names, _run(program, layout, shape, arguments), strict=False))
 
     return itertools.chain.from_iterable(in_threads(work, batches))
 

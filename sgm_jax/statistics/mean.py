@@ -103,7 +103,7 @@ def karcher_mean(study: Study) -> Mean:
     with progress_bar("Mean", total, show=settings.progress) as advance:
 
         def seen_from(template: ShapeGraph, specimens: np.ndarray) -> list[Observation]:
-            own, batched = template.mapped(side), worth_compiling(1)
+            own, batched = template.mapped(side), worth_compiling()
 
             def look(index: int) -> Plan[Observation]:
                 found = yield from registration(

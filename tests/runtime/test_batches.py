@@ -56,8 +56,16 @@ def test_plans_of_any_length_get_their_own_results_in_order(backend, monkeypatch
 def test_batches_fit_the_job_and_the_memory(gpu, shapes, monkeypatch, calls, memory, lanes):
     monkeypatch.setattr(batches, "_device_memory", lambda: 8e9)
     program = Program(jnp.square, memory=memory)
-    assert run_plans([program.map((n,) for n in range(calls))]) == [[n * n for n in range(calls)]]
+    assert run_plans(map(program, range(calls))) == [n * n for n in range(calls)]
     assert [shape[1] for shape in shapes] == lanes
+
+
+def test_a_plan_may_ask_for_several_calls_or_for_none():
+    def squares(count):
+        return (yield [(program, (n,)) for n in range(count)])
+
+    program = Program(jnp.square)
+    assert run_plans(map(squares, [3, 0, 2])) == [[0, 1, 4], [], [0, 1]]
 
 
 def test_a_gpus_segment_sums_do_not_depend_on_the_order_of_their_terms(gpu):

@@ -9,6 +9,7 @@ Rounds and votes are pure, and run in NumPy or compiled. `fit_deformably` is the
 """
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -65,10 +66,7 @@ class Rounds(NamedTuple):
     most: tuple[int, int] = (4, 16)  # further rounds for the best, at effort "fast" and otherwise
     growth: float = 0.01  # they end once the evidence grows by less than this share
     least_odds: float = 0.25  # of a pair that the warp is fitted to
-    convincing: tuple[float, float] = (
-        4,
-        120,
-    )  # evidence that ends the search: for each pair, and more
+    convincing: tuple[int, int] = (4, 120)  # evidence that ends the search: a pair's, and more
     rival_votes: float = 0.5  # a guess with less than this share of the first's votes is not tried
 
 
@@ -98,9 +96,8 @@ def improve(metric: Metric, growing: AnyArray, views: Views, old: Estimate) -> E
     """One round."""
     (source, target, constraints, basis), xp = views, namespace(old.weights)
     points, places, paired = source.nodes.places, target.nodes.places, old.partners >= 0
-    goals = xp.where(
-        paired[:, None], take(places, xp.maximum(old.partners, 0)), old.pose.apply(points)
-    )
+    goals = take(places, xp.maximum(old.partners, 0))
+    goals = xp.where(paired[:, None], goals, old.pose.apply(points))
     prediction = fit_warp(basis, points, goals, old.weights, old.pose)
     prediction = prediction._replace(variance=prediction.variance * paired.any())
     width = min(MODEL.nearest, len(places))
@@ -148,9 +145,8 @@ def believe(
     prior = _NATS_A_RADIUS * (xp.minimum(null_cost, 2) - Metric().null_cost)
     scores = xp.where(pinned, _PINNED, 2 * (1 - edge_weight) * (graph.pair_gains + prior))
     scores = xp.where(graph.pair_mask, scores / ROUNDS.caution, FORBIDDEN)
-    weights = link_weights(
-        graph._replace(link_gains=2 * edge_weight * graph.link_gains), ROUNDS.caution
-    )
+    graph = graph._replace(link_gains=2 * edge_weight * graph.link_gains)
+    weights = link_weights(graph, ROUNDS.caution)
     start = first_messages(graph, weights)
     messages = repeat(
         xp, ROUNDS.steps, lambda _, old: pass_messages(wiring, old, scores, weights), start
@@ -167,9 +163,8 @@ def iterate(
     def going(state: tuple[Estimate, AnyArray]) -> AnyArray:
         estimate, before = state
         done = estimate.rounds - start.rounds
-        return (done < 2) | (done < most) & (
-            estimate.evidence - before >= ROUNDS.growth * abs(before)
-        )
+        grows = estimate.evidence - before >= ROUNDS.growth * abs(before)
+        return (done < 2) | (done < most) & grows
 
     def step(state: tuple[Estimate, AnyArray]) -> tuple[Estimate, AnyArray]:
         return improve(metric, growing, views, state[0]), state[0].evidence
@@ -204,15 +199,11 @@ def fit_deformably(
         return estimates
 
     def from_shapes(handedness: int) -> Plan[list[Estimate]]:
-        votes, guessed, partners = yield from voting(
-            queries, stretches, handedness, source.nodes.real
-        )
+        real = source.nodes.real
+        votes, guessed, partners = yield from voting(queries, stretches, handedness, real)
         worthy = np.flatnonzero((votes > 0) & (votes >= ROUNDS.rival_votes * votes[0]))
-        return (
-            yield from trials(
-                (guessed.at(at), partners[at]) for at in worthy[: 1 if fast else None]
-            )
-        )
+        worthy = worthy[:1] if fast else worthy
+        return (yield from trials((guessed.at(at), partners[at]) for at in worthy))
 
     def merit(estimate: Estimate) -> float:
         turned = np.sum((estimate.pose.rotation - poses[0].rotation) ** 2) / 8
@@ -224,27 +215,21 @@ def fit_deformably(
     tried += mirrored * options.mirror
     if not any(estimate.convincing for estimate in tried):
         pins = np.where(views.constraints.pinned, views.constraints.partners, -1)
-        enough = np.sum(pins >= 0) >= len(poses[0].shift)  # to give a pose
-        starts = [(pose, np.full_like(pins, -1)) for pose in poses] + [(poses[0], pins)] * int(
-            enough
-        )
+        starts = [(pose, np.full_like(pins, -1)) for pose in poses]
+        if np.sum(pins >= 0) >= len(poses[0].shift):  # enough to give a pose
+            starts.append((poses[0], pins))
         tried += yield from trials(starts)
     best = yield from settling(views, max(tried, key=merit))
     hint = any(rival.convincing and rival.evidence > 2 * best.evidence for rival in mirrored)
-    rows = slice(len(pair.source.nodes))
-    unpadded = {
-        name: getattr(best, name)[rows]
-        for name in ("partners", "weights", "candidates", "probabilities")
-    }
+    by_node = "partners", "weights", "candidates", "probabilities"
+    unpadded = {name: getattr(best, name)[: len(pair.source.nodes)] for name in by_node}
     return best._replace(**unpadded), hint and not options.mirror
 
 
 def _start(pose: Pose, partners: Int[np.ndarray, " n"], views: Views) -> Estimate:
     none = np.zeros((len(partners), min(MODEL.candidates, len(views.target.nodes.real))), int)
-    pose = Pose._make(np.asarray(part, float) for part in pose)
-    return Estimate(
-        partners, 1.0 * (partners >= 0), pose, first_noise(1.0), none, 1.0 * none, 0.0, 0
-    )
+    pose, weights = Pose._make(np.asarray(part, float) for part in pose), 1.0 * (partners >= 0)
+    return Estimate(partners, weights, pose, first_noise(1.0), none, 1.0 * none, 0.0, 0)
 
 
 def _view(
@@ -257,11 +242,8 @@ def _view(
     view, queries, stretches = once(_view, form, None, once)
     view = pad_descriptors(view, room)
     routes = len(view.routes.real)
-    return (
-        view,
-        padded_rows(queries, min(routes, VOTING.queries)),
-        padded_rows(stretches, whole_groups(2 * routes)),
-    )
+    queries = padded_rows(queries, min(routes, VOTING.queries))
+    return view, queries, padded_rows(stretches, whole_groups(2 * routes))
 
 
 def _basis(form: Canonical, room: int | None) -> Basis:
@@ -270,7 +252,6 @@ def _basis(form: Canonical, room: int | None) -> Basis:
 
 def _programs(metric: Metric, growing: bool, fast: bool, room: int | None) -> list[Program]:
     """Those that vote, that try a start, and that settle the best."""
-    place = {"on_host": room is None, "memory": 600 * (room or 0) ** 2 + 1e7}
+    program = partial(Program, on_host=room is None, memory=600 * (room or 0) ** 2 + 1e7)
     lengths = ROUNDS.trial, ROUNDS.most[not fast]
-    rounds = [Program(iterate, shared=(metric, growing, most), **place) for most in lengths]  # type: ignore
-    return [Program(vote, **place), *rounds]  # type: ignore
+    return [program(vote), *(program(iterate, shared=(metric, growing, most)) for most in lengths)]

@@ -41,9 +41,7 @@ class Likelihood(NamedTuple):
     bow_axes: int = 4  # the stations along a route are far from independent
     arm_sharpness: float = 6.0  # κ of von Mises and Fisher, for the edges that leave a node
     arm_share: float = 0.75  # of a true pair's edges, that the other graph has too
-    overconfidence: float = (
-        3.0  # a warp errs by more than it thinks: its errors are not independent
-    )
+    overconfidence: float = 3.0  # a warp errs by more than it thinks, as its errors are related
     finest: float = 0.02  # of the usual edge: the least scatter that is believed
     tails: int = 4  # the degrees of freedom of Student's distribution
     hopeless: float = -8.0  # a pair whose place scores less is dropped, and so is a link below 0
@@ -213,18 +211,15 @@ def _linked(
 ) -> Evidence:
     """The association graph of these pairs: both nodes, the score and the mask of each."""
     (source, target, *_), xp = views, namespace(place.squares)
-    size, room = (
-        source.nodes.real.sum() + target.nodes.real.sum(),
-        len(source.nodes.real) + len(target.nodes.real),
-    )
+    size = source.nodes.real.sum() + target.nodes.real.sum()
+    room = len(source.nodes.real) + len(target.nodes.real)
     own, other, ends, real = _routes_between(views, pairs, size, room)
     stations = warp.pose.apply(source.routes.stations)
     stations += points_at(warp.bends(source.knots), source.routes.on_knots)
     both_ways = xp.concatenate([target.routes.stations, target.routes.stations[:, ::-1]])
     (own_chords, own_bows), (chords, bows) = _chords_and_bows(stations), _chords_and_bows(both_ways)
-    lengths, skips = (
-        take(xp.tile(values, 2), other) for values in (target.routes.lengths, target.routes.skips)
-    )
+    lengths = take(xp.tile(target.routes.lengths, 2), other)
+    skips = take(xp.tile(target.routes.skips, 2), other)
     ones, dimensions = xp.ones_like(lengths), stations.shape[2]
     unlike = squares(take(own_chords, own) - take(chords, other)) / dimensions
     chord = Mismatch(unlike, xp.stack([ones, lengths**2]), _floor(views) * ones, dimensions)
@@ -247,9 +242,8 @@ def _linked(
     back = (other + counts[1] // 2) % max(counts[1], 1)
     arcs = xp.stack([own, own + counts[0]]), xp.stack([other, back])
     links = take(ends.T, kept).T, *arcs, xp.where(real, take(scores, kept), 0), real
-    return Evidence(
-        Association._make([*pairs, *links]), exits, place, chord.take(kept), bow.take(kept)
-    )
+    graph = Association._make([*pairs, *links])
+    return Evidence(graph, exits, place, chord.take(kept), bow.take(kept))
 
 
 def _chords_and_bows(stations: Float[AnyArray, "routes stations k"]) -> tuple[AnyArray, AnyArray]:
@@ -276,19 +270,15 @@ def _routes_between(
     wanted = xp.minimum(near, far) * others + xp.maximum(near, far)  # negative without a pair
     keys = xp.where(target.routes.real, edge_keys(target.routes.ends, others), others**2)
     found = find(keys, wanted)
-    worth = xp.where(
-        (found >= 0) & source.routes.real, scores[:, None, tails] + scores[:, heads], -np.inf
-    )
+    joined = (found >= 0) & source.routes.real
+    worth = xp.where(joined, scores[:, None, tails] + scores[:, heads], -np.inf)
     at, real = select_best(worth.ravel(), MODEL.links[0] * size // 2, MODEL.links[0] * room // 2)
 
     slots, own = xp.divmod(at, max(len(tails), 1))
     ends = width * take(source.routes.ends, own).T + xp.stack(xp.divmod(slots, width))
     other = xp.maximum(take(found.ravel(), at), 0)
     if kinds := constraints.edge_kinds:
-        real &= (
-            take(shared_kinds(source.routes.edges, kinds[0]), own)
-            & take(shared_kinds(target.routes.edges, kinds[1]), other)
-            != 0
-        )
+        own_kinds = take(shared_kinds(source.routes.edges, kinds[0]), own)
+        real &= own_kinds & take(shared_kinds(target.routes.edges, kinds[1]), other) != 0
     backwards = xp.greater(*take(pairs[1], ends))
     return own, other + len(keys) * backwards, ends, real
