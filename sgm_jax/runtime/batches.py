@@ -3,8 +3,9 @@
 A job is a *plan*: a generator that yields the calls of pure functions that it needs next, is sent
 their results, and at last returns its own. So it is plain Python, written for one pair of shapes.
 `run_plans` takes many plans at once, and batches those of their calls that have the same function
-and shapes: under `vmap` on an accelerator, one after another on each core of a CPU, which gathers
-faster that way, and under `pmap` where there are several devices.
+and shapes: under `vmap` on an accelerator, and under `pmap` where there are several. A CPU gathers
+faster with one call after another on each core. If it is split into devices, they take turns with
+that same program: one under `pmap` would round otherwise, and break a few ties another way.
 """
 
 import functools
@@ -139,22 +140,26 @@ def _answers(calls: dict[Any, Call], lanes: dict[Hashable, int]) -> Iterator[tup
         groups[program, layout].append((name, leaves))
     batches, in_a_row = [], min(len(calls) // (8 * worker_count()) or 1, _MOST_IN_A_ROW)
     for (program, layout), group in groups.items():
-        devices = 1 if layout is None or len(calls) == 1 else jax.local_device_count()
-        kind = program.function, program.static, layout
+        kind, shape = (program.function, program.static, layout), (1, 1)
         if on_accelerator() and layout is not None:  # a narrower batch would be compiled anew
+            devices = 1 if len(calls) == 1 else jax.local_device_count()
             lanes[kind] = max(lanes[kind], _lanes_for(-(-len(group) // devices), program.memory))
-        shape = devices, lanes[kind] or 1
+            shape = devices, lanes[kind]
         size = in_a_row if shape == (1, 1) else math.prod(shape)
         batches += [
             (program, layout, shape, group[at : at + size]) for at in range(0, len(group), size)
         ]
 
-    def work(batch: tuple) -> list[tuple[Any, Any]]:
-        program, layout, shape, group = batch
+    def work(job: tuple) -> list[tuple[Any, Any]]:
+        (program, layout, shape, group), device = job
         names, arguments = zip(*group, strict=True)
-        return list(zip(names, _run(program, layout, shape, arguments), strict=False))
+        with jax.default_device(device):
+            return list(zip(names, _run(program, layout, shape, arguments), strict=False))
 
-    return itertools.chain.from_iterable(in_threads(work, batches))
+    chosen = jax.default_device.value
+    turns = [chosen] if chosen or on_accelerator() else [None, *jax.local_devices()[1:]]
+    jobs = list(zip(batches, itertools.cycle(turns)))
+    return itertools.chain.from_iterable(in_threads(work, jobs))
 
 
 def _run(program: Program, layout: Layout | None, shape: tuple[int, int], calls: Sequence) -> list:

@@ -6,6 +6,7 @@ import os
 import pickle
 import subprocess
 import sys
+from textwrap import dedent
 
 import jax
 import numpy as np
@@ -48,16 +49,39 @@ def test_each_result_is_in_the_terms_of_its_own_pair(together):
         )
 
 
+def on_two_devices(code):
+    variables = os.environ | {"JAX_NUM_CPU_DEVICES": "2", "JAX_PLATFORMS": "cpu"}
+    return subprocess.check_output([sys.executable, "-c", dedent(code)], env=variables, text=True)
+
+
 def test_two_devices_give_the_same_matches(together):
     code = (
         "import itertools, sgm_jax as sgm\n"
         "cells = [sgm.branched_cell(nodes, nodes) for nodes in (9, 12, 14)]\n"
         "print([r.match.tolist() for r in sgm.register_many(itertools.combinations(cells, 2))])"
     )
-    variables = os.environ | {"JAX_NUM_CPU_DEVICES": "2", "JAX_PLATFORMS": "cpu"}
-    printed = subprocess.check_output([sys.executable, "-c", code], env=variables)
+    printed = on_two_devices(code)
     wanted = [PAIRS.index(graphs) for graphs in itertools.combinations(CELLS[:3], 2)]
     assert json.loads(printed) == [together[at].match.tolist() for at in wanted]
+
+
+@pytest.mark.parametrize(("backend", "expected"), [("cpu", "[0, 1] 1"), ("gpu", "[0] 2")])
+def test_a_cpus_devices_take_turns_and_accelerators_share_a_batch(backend, expected):
+    code = f"""
+        import jax
+        from sgm_jax.runtime import batches
+        jax.default_backend = lambda: "{backend}"
+        used, spread, run = set(), 0, batches._run
+        def watched(*batch):
+            global spread
+            used.add(getattr(jax.default_device.value, "id", 0))
+            spread = max(spread, batch[2][0])
+            return run(*batch)
+        batches._run = watched
+        squares = batches.run_plans(map(batches.Program(jax.numpy.square), range(7)))
+        assert squares == [n * n for n in range(7)]
+        print(sorted(used), spread)"""
+    assert on_two_devices(code).strip() == expected
 
 
 def test_each_graph_is_prepared_once_and_progress_is_shown(monkeypatch, capsys):
