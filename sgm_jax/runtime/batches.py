@@ -12,6 +12,7 @@ import functools
 import itertools
 import math
 import os
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -31,6 +32,9 @@ Result = TypeVar("Result")
 _MOST_LANES = 1024  # calls under one `vmap`
 _MOST_IN_A_ROW = 16  # calls of one thread on a CPU, whose Python then finds its caches warm
 _USUAL_MEMORY = 8e9  # of a device that does not say
+# One batch runs while the next is packed. Two at once would need twice the memory, and on a CPU
+# their batched LAPACK calls can wait for each other's threads for ever.
+_ONE_BATCH = threading.Lock()
 
 
 class Layout(NamedTuple):
@@ -177,15 +181,16 @@ def _run(program: Program, layout: Layout | None, shape: tuple[int, int], calls:
         return [jax.tree.unflatten(tree, map(np.asarray, leaves)) for leaves, tree in found]
     count = math.prod(shape)
     sides = zip(*itertools.islice(itertools.cycle(buffers), count), strict=True)
-    found = run(shared, [np.stack(side).reshape(*axes, -1) for side in sides])
-    leaves, tree = jax.tree.flatten(jax.device_get(found))
+    stacked = [np.stack(side).reshape(*axes, -1) for side in sides]
+    with _ONE_BATCH:
+        leaves, tree = jax.tree.flatten(jax.device_get(run(shared, stacked)))
     leaves = [leaf.reshape(count, *leaf.shape[len(axes) :]) for leaf in leaves]
     return [jax.tree.unflatten(tree, row) for row in zip(*leaves, strict=True)]
 
 
 def _lanes_for(calls: int, memory: float) -> int:
-    """The power of two that holds the calls, or else the largest that fits on a device."""
-    fitting = int(_device_memory() / (2 * worker_count()) / max(memory, 1))
+    """The power of two that holds the calls, or else the largest in a quarter of a device."""
+    fitting = int(_device_memory() / 4 / max(memory, 1))
     return min(1 << (calls - 1).bit_length(), 1 << max(fitting.bit_length() - 1, 0), _MOST_LANES)
 
 

@@ -1,5 +1,7 @@
 """The scheduler, and the branches that only an accelerator takes, on a CPU that poses as one."""
 
+import time
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -58,6 +60,22 @@ def test_batches_fit_the_job_and_the_memory(gpu, shapes, monkeypatch, calls, mem
     program = Program(jnp.square, memory=memory)
     assert run_plans(map(program, range(calls))) == [n * n for n in range(calls)]
     assert [shape[1] for shape in shapes] == lanes
+
+
+def test_only_one_batch_is_on_the_device_at_a_time(gpu, monkeypatch):
+    running, most = [], []
+
+    def run(shared, stacked):
+        running.append(1)
+        time.sleep(0.01)
+        most.append(len(running))
+        running.pop()
+        return stacked[1][:, 1]
+
+    monkeypatch.setattr(batches, "_batched", lambda *kind: run)
+    monkeypatch.setattr(batches, "_lanes_for", lambda *job: 2)
+    assert run_plans(map(Program(abs), range(8))) == list(range(8))
+    assert most == [1] * 4
 
 
 def test_a_plan_may_ask_for_several_calls_or_for_none():
