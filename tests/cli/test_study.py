@@ -24,6 +24,7 @@ MARKUP = "=1+1<img src=x onerror=alert(1)>$_$"
 TELLTALE = """
 import jax
 from sgm_jax.cli.main import main
+from sgm_jax.runtime import batches
 from sgm_jax.statistics import distances
 
 def telltale(metric, trials, source, target, given):
@@ -31,6 +32,7 @@ def telltale(metric, trials, source, target, given):
     return abs(first - second) + 10 * (2 * jax.process_index() + jax.lax.axis_index("devices"))
 
 distances.shape_distance = telltale
+batches.on_accelerator = lambda: True  # so that the devices share each batch
 main()
 """
 
