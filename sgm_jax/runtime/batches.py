@@ -160,7 +160,7 @@ def _answers(calls: dict[Any, Call], lanes: dict[Hashable, int]) -> Iterator[tup
         with jax.default_device(device):
             return list(zip(names, _run(program, layout, shape, arguments), strict=False))
 
-    chosen = jax.default_device.value
+    chosen = jax.default_device.value  # which a new thread would not know of
     turns = [chosen] if chosen or on_accelerator() else [None, *jax.local_devices()[1:]]
     jobs = list(zip(batches, itertools.cycle(turns)))
     return itertools.chain.from_iterable(in_threads(work, jobs))
@@ -242,14 +242,8 @@ def in_threads(work: Callable[[Job], Result], jobs: Sequence[Job]) -> Iterator[R
     if len(jobs) == 1:
         yield work(jobs[0])
         return
-    device = jax.default_device.value  # a choice that a new thread would not know of
-
-    def on_the_device(job: Job) -> Result:
-        with jax.default_device(device):
-            return work(job)
-
     pool = ThreadPoolExecutor(worker_count())
     try:
-        yield from pool.map(on_the_device if device else work, jobs)
+        yield from pool.map(work, jobs)
     finally:
         pool.shutdown(cancel_futures=True)
