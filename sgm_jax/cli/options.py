@@ -5,7 +5,8 @@ from typing import Annotated
 
 import tyro
 
-from sgm_jax.registration.options import Options
+from sgm_jax.errors import InputError
+from sgm_jax.registration.options import Mirror, Options
 from sgm_jax.runtime.cluster import Cluster
 
 
@@ -21,10 +22,30 @@ class Reading:
     """Drop a mask's twigs that are shorter than this many widths of the vessel they leave."""
 
 
+_Switch = Annotated[bool, tyro.conf.arg(help_behavior_hint="")]
+
+
+def _mirror(mirror: _Switch = False, no_mirror: _Switch = False) -> Mirror:
+    """Two flags for three choices.
+
+    Args:
+        mirror: Mirror whenever that fits better at all, as for a left and a right eye. By default
+            it must be clearly better.
+        no_mirror: Never mirror.
+    """
+    if mirror and no_mirror:
+        raise InputError("Give --mirror or --no-mirror, not both.")
+    return "auto" if mirror == no_mirror else mirror
+
+
+MirrorFlags = Annotated[Mirror, tyro.conf.arg(constructor=_mirror, name="")]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Matching(Options):
     """How graphs are matched."""
 
+    mirror: MirrorFlags = "auto"
     edge_weight: Annotated[float, tyro.conf.arg(aliases=["--lambda"])] = Options.edge_weight
     """The share of the distance that comes from the branches' shapes, from 0 to 1."""
     null_cost: Annotated[float, tyro.conf.arg(aliases=["--epsilon"])] = Options.null_cost

@@ -2,10 +2,10 @@
 
 import functools
 import itertools
+import operator
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
@@ -22,7 +22,7 @@ from sgm_jax.geometry.arrays import (
 )
 from sgm_jax.geometry.sampling import GOLDEN
 from sgm_jax.geometry.transforms import Pose, procrustes, turning
-from sgm_jax.geometry.vectors import norms, squares
+from sgm_jax.geometry.vectors import norms, turn
 
 CLOUD_POINTS = 96
 _RINGS, _ANGLES = 16, 64  # of the polar grid
@@ -69,11 +69,11 @@ def iterate_closest_points(
 
 
 def likely_poses(
-    source: Float[Array, "points k"],
-    target: Float[Array, "points k"],
+    source: Float[AnyArray, "points k"],
+    target: Float[AnyArray, "points k"],
     handedness: int | Int[Array, ""] = 1,
     stages: tuple[tuple[int, int], ...] | None = None,
-) -> tuple[Pose, Float[Array, " poses"]]:
+) -> tuple[Pose, Float[AnyArray, " poses"]]:
     """Poses that lay one point cloud on the other, and their misfits, best first.
 
     Symmetric closest-point steps run from rotations all round, on a third of the points, and the
@@ -81,28 +81,41 @@ def likely_poses(
     -1 gives mirrored poses. Some may have become the same. `stages` are other counts of points,
     each with its number of steps.
     """
-    dtype = jnp.result_type(source, target, jnp.float32)
-    source, target = jnp.asarray(source, dtype), jnp.asarray(target, dtype)
-    starts = jnp.asarray(_even_rotations(source.shape[1]), dtype).at[:, -1].multiply(handedness)
+    xp, dimensions = namespace(source, target, handedness), source.shape[1]
+    dtype = xp.result_type(source, target, xp.float32)
+    source, target = xp.asarray(source, dtype), xp.asarray(target, dtype)
+    signs = xp.where(np.arange(dimensions)[:, None] == dimensions - 1, handedness, 1)
+    starts = xp.asarray(_even_rotations(dimensions) * signs, dtype)
 
-    def pair_up(pose: Pose, count: int) -> Partners:
+    def pair_up(poses: Pose, count: int) -> Partners:
         own, other = source[:count], target[:count]
-        moved = pose.apply(own)
-        points = jnp.concatenate([own, take(own, _closest(moved, other))])
-        goals = jnp.concatenate([take(other, _closest(other, moved)), other])
-        gaps = norms(pose.apply(points) - goals)
-        return Partners(points, goals, jnp.ones_like(gaps), jnp.mean(gaps))
+        moved = turn(poses.rotation[:, None], own) + poses.shift[:, None]
+        fixed = xp.broadcast_to(other, moved.shape)
+        nearest_own, nearest_other = _closest(moved, fixed), _closest(fixed, moved)
+        points = xp.concatenate([xp.broadcast_to(own, moved.shape), take(own, nearest_own)], axis=1)
+        goals = xp.concatenate([take(other, nearest_other), fixed], axis=1)
+        gaps = norms(turn(poses.rotation[:, None], points) + poses.shift[:, None] - goals)
+        return Partners(points, goals, xp.ones_like(gaps), xp.mean(gaps, axis=1))
 
     finalists = 6 if len(source) <= CLOUD_POINTS else 16
     sizes = stages or ((len(source) // 3, 4), (len(source), 6))
     plan = [Stage(points, steps, finalists) for points, steps in sizes]
-    return iterate_closest_points(turning(starts), plan, jax.vmap(pair_up, (0, None)))
+    return iterate_closest_points(turning(starts), plan, pair_up)
 
 
-def _closest(points: Float[Array, "n k"], queries: Float[Array, "m k"]) -> Int[Array, " m"]:
-    points, queries = stored(points.T), stored(queries.T)
-    gaps = [(own[:, None] - other) ** 2 for own, other in zip(points, queries, strict=True)]
-    return lowest_row(functools.reduce(jnp.add, gaps))
+def _closest(
+    points: Float[AnyArray, "poses n k"], queries: Float[AnyArray, "poses m k"]
+) -> Int[AnyArray, "poses m"]:
+    points, queries = stored(points.transpose(2, 1, 0)), stored(queries.transpose(2, 0, 1))
+    gaps = [(own[..., None] - other) ** 2 for own, other in zip(points, queries, strict=True)]
+    return lowest_row(functools.reduce(operator.add, gaps))
+
+
+def distinct_turns(rotations: Float[AnyArray, "poses k k"], least: float) -> AnyArray:
+    """Whether each rotation is `least` from all before it, in the Frobenius norm."""
+    xp = namespace(rotations)
+    apart = xp.sum((rotations[:, None] - rotations) ** 2, axis=(2, 3))
+    return ~xp.tril(apart < least**2, -1).any(axis=1)
 
 
 @functools.cache
@@ -125,18 +138,17 @@ def _flat_rotations(angles: Float[np.ndarray, " count"]) -> Float[np.ndarray, "c
 
 
 def polar_correlation(
-    source: Float[Array, "m points 2"], target: Float[Array, "m2 points 2"]
+    source: Float[Array, "m points 2"], target: Float[Array, "m2 points 2"], spread: Array
 ) -> tuple[Pose, Float[Array, " 2"]]:
     """The best plain and the best mirrored turn of centred flat curves, and how well each fits.
 
     Vessels fill a retina so densely that at any turn every point is close to some other point.
     Directions still tell turns apart. With f(r, θ) = Σ length · exp(2i · angle to the radius) over
     the segments in a cell of a polar grid, a turn by α scores Re Σ conj f(r, θ − α) f′(r, θ).
-    The angle is doubled so that it is the same whichever way a curve is stored.
+    The angle is doubled so that it is the same whichever way a curve is stored. `spread` is the
+    target's RMS radius, and padding is all zeros.
     """
-    real = jnp.any(target != 0, axis=(1, 2))  # padding is all zeros
-    spread = jnp.sum(squares(target)) / jnp.maximum(jnp.sum(real) * target.shape[1], 1)
-    radius = _POLAR_REACH * jnp.sqrt(spread) + 1e-30
+    radius = _POLAR_REACH * spread + 1e-30
     own, other = _polar_field(source, radius), _polar_field(target, radius)
     mirrored = own[::-1] * jnp.array([1, -1], own.dtype)
     products = matmul(

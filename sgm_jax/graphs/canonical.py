@@ -6,7 +6,7 @@ by where they lie makes the answer independent of how a file happened to be writ
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,8 @@ from sgm_jax.geometry.polylines import curve_lengths
 from sgm_jax.geometry.transforms import Pose, principal_axes, with_depth
 from sgm_jax.geometry.vectors import norms
 from sgm_jax.graphs.shape_graph import ShapeGraph
+
+_STRAY = 2.0  # reaches of the rest. Nearer, a speck of 1% of the length adds under 5% to the radius
 
 
 class Frame(NamedTuple):
@@ -35,13 +37,37 @@ class Frame(NamedTuple):
         return points * self.scale + self.centre
 
 
+def without_strays(graph: ShapeGraph) -> ShapeGraph:
+    """The graph less its specks: pieces that lie far from nine tenths of its length.
+
+    A mean and an RMS radius follow one such speck, and a median and a quantile do not.
+    """
+    if not len(graph.edges) or not graph.components.any():
+        return graph
+    lengths, middles = curve_lengths(graph.curves), graph.curves[:, graph.curves.shape[1] // 2]
+    quantile = partial(np.quantile, axis=0, weights=lengths + 1e-100, method="inverted_cdf")
+    centre = quantile(middles, 0.5)
+    reach = quantile(norms(graph.curves - centre).max(axis=1), 0.9)
+    near = np.isin(
+        graph.components, graph.components[norms(graph.nodes - centre) <= _STRAY * reach]
+    )
+    if near.all() or not reach:
+        return graph
+    edges = near[graph.edges[:, 0]]
+    return ShapeGraph(
+        graph.nodes[near], np.cumsum(near)[graph.edges[edges]] - 1, graph.curves[edges]
+    )
+
+
 def frame_of(graph: ShapeGraph, unit: float | None = None) -> Frame:
     """The length-weighted centroid of the curves, and their RMS radius about it or else `unit`.
 
-    A graph of no length is measured by its nodes, and a single point has scale 1.
+    Stray specks do not count. A graph of no length is measured by its nodes, and a single point
+    has scale 1.
     """
     if unit is not None and not 0 < unit < np.inf:
         raise InputError(f"The unit must be a positive length, not {unit}.")
+    graph = without_strays(graph)
     curves = np.asarray(graph.curves, float)
     starts, ends = (part.reshape(-1, curves.shape[2]) for part in (curves[:, :-1], curves[:, 1:]))
     weights, middles = norms(ends - starts), (ends + starts) / 2
@@ -111,11 +137,11 @@ def canonical_form(
     graph: ShapeGraph, *, unit: float | None = None, upright: bool = False
 ) -> Canonical:
     """Frame and sort a graph. If `upright`, turn it onto its principal axes first."""
-    frame = frame_of(graph, unit)
-    axes = np.eye(len(frame.centre))
+    body = without_strays(graph)
+    frame, axes = frame_of(graph, unit), np.eye(graph.nodes.shape[1])
     if upright:
-        middles = graph.curves[:, graph.curves.shape[1] // 2]
-        axes = principal_axes(frame.inward(np.concatenate([graph.nodes, middles])))
+        middles = body.curves[:, body.curves.shape[1] // 2]
+        axes = principal_axes(frame.inward(np.concatenate([body.nodes, middles])))
     return in_order(graph, Pose(axes, frame.centre, frame.scale))
 
 

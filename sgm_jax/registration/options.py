@@ -8,7 +8,8 @@ from typing import Any, Literal, NamedTuple, get_args
 from sgm_jax.errors import InputError
 from sgm_jax.matching.metric import Effort, Metric, checked_metric
 
-Align = Literal["none", "rigid", "deformable"]
+Align = Literal["auto", "rigid", "deformable", "none"]
+Mirror = bool | Literal["auto"]
 Name = str | int
 
 METHODS = ("default", "sgm-net", "fgm", "ngm", "pca-gm", "cie-h")
@@ -18,10 +19,11 @@ METHODS = ("default", "sgm-net", "fgm", "ngm", "pca-gm", "cie-h")
 class Options:
     """How graphs are matched."""
 
-    align: Align = "rigid"
-    """rigid: turn and shift. deformable: also bend, for one structure seen twice. none: as is."""
-    mirror: bool = False
-    """Allow a mirrored pose, as between a left and a right eye."""
+    align: Align = "auto"
+    """auto: deformable for one structure seen twice, and else rigid. deformable: the true partners,
+    under a smooth warp. rigid: turn and shift, for the least distance. none: as they lie."""
+    mirror: Mirror = "auto"
+    """Mirror where that is clearly better (auto), better at all (True), or never."""
     separate_types: bool = False
     """Never match branches of unlike types, such as an artery and a vein."""
     unit: float | None = None
@@ -44,9 +46,21 @@ class Options:
         require_choice("align", self.align, get_args(Align))
         require_choice("effort", self.effort, get_args(Effort))
         require_choice("method", self.method, METHODS)
+        if self.mirror not in (True, False, "auto"):
+            raise InputError(f"mirror is '{self.mirror}', but must be True, False or 'auto'.")
         checked_metric(self.edge_weight, self.null_cost)
         if self.points is not None and self.points < 2:
             raise InputError(f"A curve needs at least 2 points, not {self.points}.")
+
+    @property
+    def thorough(self) -> bool:
+        """Whether they ask for a certain search for the least distance."""
+        return self.effort == "best" or self.method != "default" or self.weights is not None
+
+    @property
+    def either_side(self) -> bool:
+        """Whether a mirrored pose is as welcome as a plain one."""
+        return self.mirror != "auto" and bool(self.mirror)
 
     @property
     def metric(self) -> Metric:

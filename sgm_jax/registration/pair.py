@@ -8,12 +8,18 @@ from jaxtyping import Int
 
 from sgm_jax.geometry.arrays import inverse_of
 from sgm_jax.geometry.transforms import Pose
-from sgm_jax.graphs.canonical import Canonical, canonical_form, common_space, in_space
+from sgm_jax.graphs.canonical import (
+    Canonical,
+    canonical_form,
+    common_space,
+    in_space,
+    without_strays,
+)
 from sgm_jax.graphs.padded import Capacity, PaddedGraph, capacity_for, pad_graph
 from sgm_jax.graphs.shape_graph import ShapeGraph
 from sgm_jax.registration.constraints import Constraints, constraints_for
 from sgm_jax.registration.options import Corrections, Options
-from sgm_jax.registration.rigid import Cloud, cloud_of, cloud_points
+from sgm_jax.registration.rigid import Sketch, cloud_points, sketch_of
 
 Made = TypeVar("Made")
 
@@ -62,9 +68,10 @@ class Pair(NamedTuple):
         own, other = self.once(pad_graph, source, capacity), self.once(pad_graph, target, capacity)
         return capacity, own, other
 
-    def clouds(self, capacity: Capacity) -> tuple[Cloud, Cloud]:
-        count = cloud_points(capacity.nodes, self.source.nodes.shape[1])
-        own, other = (self.once(_cloud, graph, count) for graph in (self.source, self.target))
+    def sketches(self, size: int) -> tuple[Sketch, Sketch]:
+        """Those of the source and the target, as fine as graphs of this size need."""
+        count = cloud_points(size, self.source.nodes.shape[1])
+        own, other = (self.once(_sketch, graph, count) for graph in (self.source, self.target))
         return own, other
 
     def inward_match(self, match: Int[np.ndarray, " n"]) -> Int[np.ndarray, " source"]:
@@ -119,5 +126,6 @@ def _form(
     return canonical_form(in_space(graph, *space), unit=unit, upright=upright)
 
 
-def _cloud(graph: ShapeGraph, count: int) -> Cloud:
-    return cloud_of(pad_graph(graph, Capacity(len(graph.nodes), len(graph.edges) or 1)), count)
+def _sketch(graph: ShapeGraph, count: int) -> Sketch:
+    graph = without_strays(graph)
+    return sketch_of(pad_graph(graph, Capacity(len(graph.nodes), len(graph.edges) or 1)), count)

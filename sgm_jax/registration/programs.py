@@ -18,7 +18,14 @@ from sgm_jax.matching.solver import Method, Solve, default_method
 from sgm_jax.registration.constraints import Constraints
 from sgm_jax.registration.options import Options
 from sgm_jax.registration.pair import Pair
-from sgm_jax.registration.rigid import Cloud, Fit, PoseSearch, Survey, fit_to_match, register_padded
+from sgm_jax.registration.rigid import (
+    Fit,
+    PoseSearch,
+    Sketch,
+    Survey,
+    fit_to_match,
+    register_padded,
+)
 from sgm_jax.runtime.batches import Plan, Program
 
 _TRIALS = {"fast": 1, "default": 2, "best": 5}
@@ -52,7 +59,7 @@ def method_for(options: Options, size: int, dimensions: int) -> Method:
 
 
 def pose_search(options: Options) -> PoseSearch:
-    return PoseSearch(_TRIALS[options.effort], bool(options.mirror))
+    return PoseSearch(_TRIALS[options.effort], options.either_side)
 
 
 def registering(options: Options, size: int, capacity: Capacity, dimensions: int) -> Program:
@@ -74,7 +81,7 @@ def register_pair(
     source: PaddedGraph,
     target: PaddedGraph,
     constraints: Constraints,
-    clouds: tuple[Cloud, Cloud] | None = None,
+    sketches: tuple[Sketch, Sketch] | None = None,
 ) -> Fit:
     return register_padded(
         source,
@@ -85,7 +92,7 @@ def register_pair(
         search=search,
         survey=survey,
         constraints=constraints,
-        clouds=clouds,
+        sketches=sketches,
     )
 
 

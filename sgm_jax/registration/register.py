@@ -14,7 +14,7 @@ from sgm_jax.geometry.transforms import Pose
 from sgm_jax.graphs.shape_graph import ShapeGraph
 from sgm_jax.matching.metric import Effort, Metric
 from sgm_jax.matching.solver import MOST_AT_ONCE
-from sgm_jax.registration.options import Align, Corrections, Options
+from sgm_jax.registration.options import Align, Corrections, Mirror, Options
 from sgm_jax.registration.pair import Pair, Preparations, pair_of
 from sgm_jax.registration.programs import fitted, lower_bound, registering
 from sgm_jax.registration.result import Assessment, Registration
@@ -33,10 +33,10 @@ def register(
     first: ShapeGraph,
     second: ShapeGraph,
     *,
-    align: Align = "rigid",
+    align: Align = "auto",
     method: str = "default",
     effort: Effort = "default",
-    mirror: bool = False,
+    mirror: Mirror = "auto",
     separate_types: bool = False,
     fixed: Corrections | None = None,
     unit: float | None = None,
@@ -93,7 +93,7 @@ def register_many(
     """
     pairs, chosen = list(pairs), Options(**options)
     chosen.check()
-    if chosen.mirror and chosen.align == "none":
+    if chosen.either_side and chosen.align == "none":
         raise InputError("A mirrored pose needs an alignment, and align is 'none'.")
     if not all(map(_is_pair, pairs)):
         raise InputError("Each pair must be two shape graphs, such as `load_graph` returns.")
@@ -124,28 +124,40 @@ def registration(
     """The plan that registers one pair. Unless `batched`, deformable rounds run on the host."""
     pair = pair_of(graphs, options, fixed, once)
     compare: Any = partial(_correspond, graphs, options, fixed)
-    if options.align == "deformable":
-        thorough = options.effort == "best" or options.method != "default" or options.weights
-        hints = [pair.outward_pose((yield from _least_distance(pair)).pose)] if thorough else []
+    align = "rigid" if options.align == "auto" and options.thorough else options.align
+    if align in ("auto", "deformable"):
+        hints = []
+        if options.thorough:
+            hints = [pair.outward_pose((yield from _least_distance(pair)).pose)]
         compare = yield from compare(once, hints, batched)
-        match, near = pair.inward_match(compare.match), pair.inward_pose(compare.pose)
+        align = "deformable" if align == "deformable" or compare.same_structure else "rigid"
+    if align == "deformable":
+        match, near = pair.inward_match(compare.best.match), pair.inward_pose(compare.best.pose)
         fit = yield from fitted(pair, match, near, refit=True)
-        fit = fit._replace(mirror_fits_better=compare.mirror_fits_better)
+        fit = fit._replace(mirror_fits_better=compare.found.mirror_fits_better)
     else:
         fit = yield from _least_distance(pair)
+    result = _as_given(fit, pair, align, compare)
     if options.effort != "best":
-        return _as_given(fit, pair, compare)
-    return replace(_as_given(fit, pair, compare), lower_bound=(yield from lower_bound(pair, fit)))
+        return result
+    return replace(result, lower_bound=(yield from lower_bound(pair, fit)))
 
 
 def _least_distance(pair: Pair) -> Plan[Fit]:
+    fit = yield from _search_rigidly(pair)
+    if fit.mirror_fits_better and pair.options.mirror == "auto":
+        fit = yield from _search_rigidly(pair._replace(options=replace(pair.options, mirror=True)))
+    return fit
+
+
+def _search_rigidly(pair: Pair) -> Plan[Fit]:
     if pair.size > MOST_AT_ONCE:
         return register_in_tiles(pair)
     capacity, source, target = pair.padded()
     size = pair.size if pair.options.effort == "best" else capacity.nodes  # it sets the attempts
     program = pair.once(registering, pair.options, size, capacity, source.nodes.shape[1])
-    clouds = None if pair.options.align == "none" else pair.clouds(capacity)
-    return program(source, target, pair.constraints.padded(capacity), clouds)
+    sketches = None if pair.options.align == "none" else pair.sketches(capacity.nodes)
+    return program(source, target, pair.constraints.padded(capacity), sketches)
 
 
 def _correspond(
@@ -167,7 +179,9 @@ def _assess(found: "Correspondence | Callable", match: np.ndarray, pose: Pose) -
     return found.assess(match, pose)  # type: ignore[union-attr]
 
 
-def _as_given(fit: Fit, pair: Pair, found: "Correspondence | Callable") -> Registration:
+def _as_given(
+    fit: Fit, pair: Pair, align: Align, found: "Correspondence | Callable"
+) -> Registration:
     """A fit of the source and the target, in the numbering and coordinates of the given graphs."""
     first, second = pair.first, pair.second
     parts: Any = fit.parts
@@ -185,6 +199,7 @@ def _as_given(fit: Fit, pair: Pair, found: "Correspondence | Callable") -> Regis
         edge_match=edge_match,
         edge_distances=costs[first.edge_places].astype(float),
         pose=pose,
+        align=align,
         mirror_fits_better=bool(fit.mirror_fits_better),
         second_edges=len(second.edge_order),
         assess=partial(_assess, found, match, pose),

@@ -11,6 +11,7 @@ from jaxtyping import Float, Int
 from sgm_jax.geometry.transforms import Pose
 from sgm_jax.geometry.warp import Warp
 from sgm_jax.graphs.shape_graph import ShapeGraph
+from sgm_jax.registration.options import Align
 
 SURE = 0.9  # a match of less confidence is marked as doubtful
 
@@ -75,6 +76,7 @@ class Registration:
     pose: Pose  # from the first graph's coordinates to the second's
     mirror_fits_better: bool = False  # by far, though mirroring was not allowed
     lower_bound: float | None = None  # no match at this pose has a smaller d_g
+    align: Align = field(kw_only=True)  # which answer this is: never "auto"
     second_edges: int = field(kw_only=True, repr=False)
     assess: Callable[[], Assessment] = field(kw_only=True, repr=False)
 

@@ -1,8 +1,9 @@
 """`register_padded`: the rigid pose, the match and the distance, as one pure function.
 
-Likely poses come from the shapes alone. A trial matches quickly at one of them, and then fits the
-pose to that match. At the pose whose trial gained most, the graphs are matched in full and the pose
-is fitted again.
+Likely poses come from the shapes alone: from closest points, and from the votes of edges, which also
+find where a part lies in a whole. A trial matches quickly at one of them, and then fits the pose to
+that match. At the pose whose trial gained most, the graphs are matched in full and the pose is
+fitted again.
 """
 
 from functools import partial
@@ -10,13 +11,15 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from sgm_jax.geometry.arrays import AnyArray, namespace, take
-from sgm_jax.geometry.icp import CLOUD_POINTS, likely_poses, polar_correlation
+from sgm_jax.geometry.icp import CLOUD_POINTS, distinct_turns, likely_poses, polar_correlation
+from sgm_jax.geometry.polylines import curve_lengths, points_at
 from sgm_jax.geometry.sampling import golden_shares
 from sgm_jax.geometry.transforms import Pose, turning
-from sgm_jax.geometry.vectors import norms, turn
+from sgm_jax.geometry.vectors import norms, squares, turn
 from sgm_jax.graphs.padded import PaddedGraph, move
 from sgm_jax.matching.distance import Distance, graph_distance, match_edges, refit
 from sgm_jax.matching.metric import Metric
@@ -24,6 +27,7 @@ from sgm_jax.matching.numerics import single_precision
 from sgm_jax.matching.problem import build_problem
 from sgm_jax.matching.solver import MOST_AT_ONCE, Method, default_method
 from sgm_jax.registration.constraints import Constraints
+from sgm_jax.registration.voting import STATIONS, Stretches, stretches_of, vote
 
 _MOST_TRIALS = 5
 
@@ -45,6 +49,7 @@ class Survey(NamedTuple):
     worth_a_trial: float = 1.35  # a pose with more than this times the least misfit is not tried
     same_pose: float = 0.3  # the Frobenius distance between rotations that count as one; about 12°
     much_better: float = 0.85  # a mirrored pose is pointed out if it leaves less than this share
+    least_votes: float | None = 4.0  # of a pose that is tried: more than unrelated edges give
 
 
 class Cloud(NamedTuple):
@@ -52,6 +57,17 @@ class Cloud(NamedTuple):
 
     points: Float[AnyArray, "count k"]
     centre: Float[AnyArray, " k"]
+
+    @property
+    def spread(self) -> Float[AnyArray, ""]:
+        return squares(self.points).mean() ** 0.5
+
+
+class Sketch(NamedTuple):
+    """All that the search for poses needs of a graph."""
+
+    cloud: Cloud
+    stretches: Stretches | None = None  # its longest edges
 
 
 class Fit(NamedTuple):
@@ -82,7 +98,7 @@ def register_padded(
     search: PoseSearch = PoseSearch(),  # noqa: B008
     survey: Survey | None = Survey(),  # noqa: B008
     constraints: Constraints | None = None,
-    clouds: tuple[Cloud, Cloud] | None = None,
+    sketches: tuple[Sketch, Sketch] | None = None,
 ) -> Fit:
     """The turn and shift of the source, and the match, at which two graphs' d_g is least.
 
@@ -98,7 +114,7 @@ def register_padded(
         search: How hard the pose is sought, and whether it may mirror.
         survey: The sizes of that search. With None, the graphs are matched as they lie.
         constraints: Pins, and nodes and edges that may not match.
-        clouds: The `cloud_of` each graph, if they are at hand.
+        sketches: The `sketch_of` each graph, if they are at hand.
     """
     size, dimensions = max(len(source.nodes), len(target.nodes)), source.nodes.shape[1]
     method = method or default_method("default", size)
@@ -120,8 +136,8 @@ def register_padded(
         return Fit(as_they_lie, match, parts.total, parts, jnp.bool_(False))
 
     points = cloud_points(size, dimensions)
-    clouds = single_precision(clouds or (cloud_of(own, points), cloud_of(other, points)))
-    starts = starting_poses(search, own, other, jax.lax.stop_gradient(clouds), survey)
+    sketches = single_precision(sketches or (sketch_of(own, points), sketch_of(other, points)))
+    starts = starting_poses(search, own, other, jax.lax.stop_gradient(sketches), survey)
     count = trial_count(starts, search)
 
     def attempt(pose: Pose, final: Bool[Array, ""]) -> Fit:
@@ -186,23 +202,21 @@ def starting_poses(
     search: PoseSearch,
     source: PaddedGraph,
     target: PaddedGraph,
-    clouds: tuple[Cloud, Cloud],
+    sketches: tuple[Sketch, Sketch],
     survey: Survey = Survey(),  # noqa: B008
 ) -> Starts:
-    """The pose of least misfit if it is not allowed, in 2D two turns, and then the likely poses."""
-    (own, centre), (other, goal) = clouds
+    """The pose of least misfit if it is not allowed, two turns in 2D, the voted and the likely."""
+    (own, centre), (other, goal) = (sketch.cloud for sketch in sketches)
     stages = survey.stages and tuple((n, steps * (search.trials > 0)) for n, steps in survey.stages)
-    found = jax.lax.map(
-        lambda side: likely_poses(own, other, side, stages), jnp.array(survey.handedness)
-    )
+    sides = jnp.array(survey.handedness)
+    found = jax.lax.map(lambda side: likely_poses(own, other, side, stages), sides)
     poses, misfits = jax.tree.map(lambda sides: sides.reshape(-1, *sides.shape[2:]), found)
     order = jnp.argsort(misfits)
     poses, misfits = poses.at(order), misfits[order]
 
-    apart = jnp.sum((poses.rotation[:, None] - poses.rotation) ** 2, axis=(2, 3))
     allowed = search.mirror | (jnp.linalg.det(poses.rotation) > 0)
     least = jnp.min(misfits, where=allowed, initial=jnp.inf)
-    distinct = ~jnp.tril(apart < survey.same_pose**2, -1).any(axis=1)
+    distinct = distinct_turns(poses.rotation, survey.same_pose)
     worthy = allowed & distinct & (misfits <= survey.worth_a_trial * least)
     at = jnp.argsort(~worthy, stable=True)[:_MOST_TRIALS]
     tempting = misfits[:1] < survey.much_better * least
@@ -212,12 +226,24 @@ def starting_poses(
             jnp.where(g.edge_mask[:, None, None], g.curves - c, 0)
             for g, c in ((source, centre), (target, goal))
         )
-        turns, (plain, mirrored) = polar_correlation(*curves)
+        turns, (plain, mirrored) = polar_correlation(*curves, sketches[1].cloud.spread)
         may = jnp.array([True, search.mirror])
         parts.append(Starts(turns, may | (plain < survey.much_better * mirrored), may))
+    if survey.least_votes is not None:
+        votes, voted = jax.lax.map(partial(_voted, *sketches), sides)
+        parts.append(Starts(voted, votes >= survey.least_votes, search.mirror | (sides > 0)))
     parts.append(Starts(poses.at(at), worthy[at], worthy[at]))
     poses, *flags = jax.tree.map(lambda *rows: jnp.concatenate(rows), *parts)
     return Starts(poses._replace(shift=poses.shift + goal - turn(poses.rotation, centre)), *flags)
+
+
+def _voted(source: Sketch, target: Sketch, handedness: Array) -> tuple[Array, Pose]:
+    """The votes of the best similarity, and the rigid motion that takes the centroid where it does."""
+    queries = jax.tree.map(lambda rows: rows[::2], source.stretches)
+    votes, poses, *_ = vote(queries, target.stretches, handedness, guesses=1)
+    pose = poses.at(0)
+    shift = pose.apply(source.cloud.centre) - target.cloud.centre
+    return votes[0], turning(pose.rotation)._replace(shift=shift)
 
 
 def trial_count(starts: Starts, search: PoseSearch) -> int:
@@ -229,6 +255,16 @@ def cloud_points(size: int, dimensions: int) -> int:
     """A few points on a dense tree look alike in every pose. In 2D, the best turn sees to that."""
     dense = size > 128 and dimensions == 3
     return CLOUD_POINTS * ((4 if size > MOST_AT_ONCE else 2) if dense else 1)
+
+
+def sketch_of(graph: PaddedGraph, count: int) -> Sketch:
+    """A cloud of so many points, and as many of the longest edges."""
+    xp, (edges, points, _) = namespace(graph.curves), graph.curves.shape
+    longest = xp.argsort(-curve_lengths(graph.curves), stable=True)[np.arange(count) % edges]
+    stations = points_at(graph.curves, points * longest[:, None] + (points - 1) * STATIONS)
+    stations *= np.arange(count)[:, None, None] < edges
+    ends = np.zeros((count, 2), int)
+    return Sketch(cloud_of(graph, count), stretches_of(ends, stations, ends > 0, 0))
 
 
 def cloud_of(graph: PaddedGraph, count: int) -> Cloud:

@@ -38,7 +38,7 @@ def register_in_tiles(pair: Pair) -> Plan[Fit]:
         trials: dict[bool, list[Fit]] = {True: [], False: []}  # by whether the pose is allowed
         capacity, *graphs = pair.padded()
         flat = graphs if len(pose.shift) == 2 else (None, None)  # in 3D all sizes share code
-        starts = yield from pair.once(_starting, search)(*flat, pair.clouds(capacity))
+        starts = yield from pair.once(_starting, search)(*flat, pair.sketches(capacity.nodes))
         quick = replace(options, effort="fast", method="default", weights=None)
         for at in np.flatnonzero(starts.wanted[: trial_count(starts, search)]):
             trial = yield from _fit_at(pair, starts.poses.at(at), quick)

@@ -289,7 +289,7 @@ def track(
         raise InputError(f"The gap must be 0 or more frames, not {gap}.")
     dimensions, _ = common_space(graphs)
     graphs = [in_space(graph, dimensions, graph.curves.shape[1]) for graph in graphs]
-    options, once = Options(separate_types=separate_types), Preparations()
+    options, once = Options(separate_types=separate_types, mirror=False), Preparations()
 
     def compared(earlier: int, later: int) -> Plan[Correspondence]:
         pair, batched = (graphs[earlier], graphs[later]), worth_compiling(len(graphs))
@@ -297,9 +297,9 @@ def track(
 
     def carried(earlier: int, found: Correspondence) -> Tiling:
         """What an earlier frame says of a later one."""
-        match, pair = found.match, (found.pair.first.given, found.pair.second.given)
-        chains = found.chains(match, found.pose)
-        return carry(covers[earlier], pair, chains, match, found.chain_confidence(match, chains))
+        best, pair = found.best, (found.pair.first.given, found.pair.second.given)
+        confidence = found.chain_confidence(best.chains)
+        return carry(covers[earlier], pair, best.chains, best.match, confidence)
 
     fresh = count()
     covers, poses, alike = [_completed({}, graphs[0], fresh)], [unmoved(dimensions)], []
@@ -352,7 +352,7 @@ def _completed(cover: Tiling, graph: ShapeGraph, fresh: Iterator[int]) -> Tiling
 
 def _rigidly_back(found: Correspondence, earlier: ShapeGraph, later: ShapeGraph) -> Pose:
     """The turn and shift that lay the later frame on the earlier one."""
-    rotation, match = found.pose.rotation.T, found.match
+    rotation, match = found.best.pose.rotation.T, found.best.match
     own, other = frame_of(later).centre, frame_of(earlier).centre
     if (match >= 0).any():
         own, other = later.nodes[match[match >= 0]].mean(0), earlier.nodes[match >= 0].mean(0)

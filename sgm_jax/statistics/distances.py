@@ -26,7 +26,7 @@ from sgm_jax.matching.solver import Breadth, Method, Schedule, Solver
 from sgm_jax.registration.options import Align
 from sgm_jax.registration.pair import Preparations
 from sgm_jax.registration.register import registration
-from sgm_jax.registration.rigid import Cloud, PoseSearch, Survey, cloud_of, register_padded
+from sgm_jax.registration.rigid import Cloud, PoseSearch, Sketch, Survey, cloud_of, register_padded
 from sgm_jax.runtime.batches import Plan, Program, plans_at_once, run_plans
 from sgm_jax.runtime.devices import as_on_leader, gather, is_leader, stack
 from sgm_jax.runtime.progress import progress_bar
@@ -43,7 +43,7 @@ _LIGHT = Method(
     Schedule(wide_steps=4, narrow_steps=5),
     light=True,
 )
-_SURVEY = Survey(handedness=(1,), stages=((32, 1), (48, 4)), worth_a_trial=1e9, same_pose=0.5)
+_SURVEY = Survey((1,), ((32, 1), (48, 4)), worth_a_trial=1e9, same_pose=0.5, least_votes=None)
 
 
 class Backbones(NamedTuple):
@@ -145,10 +145,11 @@ def shape_distance(
     """
     mirrored, flat = jnp.linalg.det(given) < 0, len(given) == 2
     if flat:  # points tell the poses of a flat network apart badly, and directions well
-        turns, _ = polar_correlation(source.graphs.curves[0], target.graphs.curves[0])
+        curves = source.graphs.curves[0], target.graphs.curves[0]
+        turns, _ = polar_correlation(*curves, target.cloud.spread)
     side = turns.rotation[1 * mirrored] if flat else jnp.diag(jnp.array([1.0, 1, 1 - 2 * mirrored]))
     start = turning(jnp.where(trials > 0, side, given))
-    clouds = Cloud._make(map(start.apply, source.cloud)), target.cloud
+    sketches = Sketch(Cloud._make(map(start.apply, source.cloud))), Sketch(target.cloud)
 
     # Both are turns of one loop, so that the solver is compiled only once.
     def level(pose: Pose, graphs: tuple[PaddedGraph, PaddedGraph, Any]) -> tuple[Pose, Array]:
@@ -161,7 +162,7 @@ def shape_distance(
             method=_LIGHT,
             search=PoseSearch(trials, rematch=trials == 0, refits=0),
             survey=None if flat else _SURVEY,
-            clouds=clouds,
+            sketches=sketches,
         )
         return pose.then(fit.pose), relative_distance(fit.distance, fit.parts.empty)
 

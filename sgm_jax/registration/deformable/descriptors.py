@@ -16,8 +16,8 @@ from sgm_jax.geometry.sampling import nearest_neighbours
 from sgm_jax.graphs.canonical import Canonical
 from sgm_jax.graphs.padded import bucket
 from sgm_jax.registration.deformable.routes import Routes, ranks, routes_of
+from sgm_jax.registration.voting import STATIONS
 
-STATIONS = np.linspace(0, 1, 7, dtype=np.float32)  # shares of a route's length
 _LONGEST_ROUTE = 3  # in edges
 _ARMS = 4  # of a node
 _KNOTS = 5  # on each curve, at which a warp is worked out

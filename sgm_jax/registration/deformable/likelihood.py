@@ -25,8 +25,9 @@ from sgm_jax.matching.association import Association
 from sgm_jax.matching.numerics import select_best
 from sgm_jax.matching.problem import FORBIDDEN
 from sgm_jax.registration.constraints import Constraints
-from sgm_jax.registration.deformable.descriptors import STATIONS, Descriptors, Nodes
+from sgm_jax.registration.deformable.descriptors import Descriptors, Nodes
 from sgm_jax.registration.deformable.routes import shared_kinds
+from sgm_jax.registration.voting import STATIONS
 
 
 class Likelihood(NamedTuple):

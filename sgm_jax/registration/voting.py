@@ -14,11 +14,12 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from sgm_jax.geometry.arrays import AnyArray, namespace, put, repeat, segment_max, take
+from sgm_jax.geometry.arrays import AnyArray, namespace, put, repeat, take
 from sgm_jax.geometry.transforms import Pose
-from sgm_jax.geometry.vectors import directions, squared_distances, squares, turn
-from sgm_jax.registration.deformable.descriptors import STATIONS, Descriptors, padded_rows
+from sgm_jax.geometry.vectors import directions, norms, squared_distances, squares, turn
 
+STATIONS = np.linspace(0, 1, 7, dtype=np.float32)  # shares of a route's length
+_STRAIGHT = 1e-3  # a bow of less, as a share of the route's size, is a file's rounding
 _GROUPS = 16  # into which the target's routes are dealt, to find their near ones without a sort
 _BLOCK = 4_000_000  # comparisons at a time
 _FAR = 1e3
@@ -30,14 +31,9 @@ class Voting(NamedTuple):
     queries: int = 1500  # the most routes of the source that seek their like
     proposals: int = 450
     guesses: int = 4
-    size_weight: float = (
-        0.12  # in a descriptor: views may be framed differently, so size says little
-    )
+    size_weight: float = 0.12  # in a descriptor. Views may be framed differently, so it is low
     tip_weight: float = 0.2
-    turn: tuple[float, float] = (
-        0.4,
-        0.7,
-    )  # the radians by which true proposals differ, in 2D and 3D
+    turn: tuple[float, float] = (0.4, 0.7)  # radians by which true proposals differ, in 2D and 3D
     stretch: float = 0.35  # likewise, their log scales
     drift: float = 0.3  # and their shifts, as a share of the distance between them
 
@@ -60,44 +56,57 @@ class Stretches(NamedTuple):
 
 
 class Guesses(NamedTuple):
-    """Distinct poses, best first, and the partners of the source's nodes that speak for each."""
+    """Distinct poses, best first, and the proposals that speak for each."""
 
     votes: Float[AnyArray, " guesses"]
     poses: Pose
-    partners: Int[AnyArray, "guesses n"]
+    backers: Bool[AnyArray, "guesses proposals"]
+    ends: Int[AnyArray, "2 proposals 2"]  # the nodes of each proposal in either graph
+
+    def partners(self, guess: int, nodes: int) -> Int[np.ndarray, " nodes"]:
+        """What a guess's backers say of the source's nodes. Of two, the likelier has its way."""
+        own, other = self.ends[:, self.backers[guess]].reshape(2, -1)
+        claimed, first = np.unique(own, return_index=True)
+        return put(np.full(nodes, -1), claimed, other[first])
 
 
-def stretches_of(view: Descriptors) -> tuple[Stretches, Stretches]:
-    """The routes that a view proposes as the source, and all in both directions as the target."""
-    routes, (count, stations, dimensions) = view.routes, view.routes.stations.shape
-    ends = np.stack([routes.ends, routes.ends[:, ::-1]], axis=1).reshape(-1, 2)
-    points = np.stack([routes.stations, routes.stations[:, ::-1]], axis=1)
-    centres = np.repeat(routes.stations.mean(axis=1), 2, axis=0)
-    points = points.reshape(-1, stations, dimensions) - centres[:, None]
-    along = directions(points[:, -1] - points[:, 0])
-    if dimensions == 2:
-        axes = np.stack([along, along[:, ::-1] * [-1, 1]], axis=1)
-    else:
-        across = directions(np.cross(along, points[:, 0]))
-        axes = np.stack([along, np.cross(across, along), across], axis=1)
-    sizes = np.sqrt(squares(points).mean(axis=1)) + 1e-30
-    shapes = (axes @ points.mT / sizes[:, None, None]).reshape(2 * count, stations * dimensions)
-    tips, scale = VOTING.tip_weight * view.nodes.tips[ends], VOTING.size_weight * np.log(sizes)
-    real = (squares(axes[:, -1]) > 0.5) & (sizes > 0.1 * view.spacing)
-    parts = centres, axes, 3 * sizes, np.column_stack([scale, tips, shapes])
-    found = Stretches(ends, real, *(part.astype(np.float32) for part in parts))
-    queries = np.arange(0, 2 * count, 2 * (count // VOTING.queries + 1))
-    return padded_rows(found.take(queries), len(queries) or 1), padded_rows(
-        found, whole_groups(2 * count)
+def stretches_of(
+    ends: Int[AnyArray, "count 2"],
+    stations: Float[AnyArray, "count stations k"],
+    tips: Bool[AnyArray, "count 2"],
+    shortest: float,
+) -> Stretches:
+    """Each route in both directions, in turn. One of RMS radius below `shortest` is not real."""
+    xp, dimensions = namespace(stations), stations.shape[2]
+    ends, points, tips = (
+        xp.stack([rows, rows[:, ::-1]], axis=1).reshape(-1, *rows.shape[1:])
+        for rows in (ends, stations, tips)
     )
+    centres = points.mean(axis=1)
+    points = points - centres[:, None]
+    sizes, along = xp.sqrt(squares(points).mean(axis=1)), directions(points[:, -1] - points[:, 0])
+    if dimensions == 2:
+        axes, real = xp.stack([along, along[:, ::-1] * np.array([-1, 1])], axis=1), True
+    else:
+        across = xp.cross(along, points[:, 0])
+        real, across = norms(across) > _STRAIGHT * sizes, directions(across)
+        axes = xp.stack([along, xp.cross(across, along), across], axis=1)
+    real &= (squares(along) > 0.5) & (sizes > shortest)
+    sizes += 1e-30
+    shapes = (axes @ points.mT / sizes[:, None, None]).reshape(-1, len(STATIONS) * dimensions)
+    marks = xp.column_stack([VOTING.size_weight * xp.log(sizes), VOTING.tip_weight * tips, shapes])
+    parts = centres, axes, 3 * sizes, marks
+    return Stretches(ends, real, *(part.astype(xp.float32) for part in parts))
 
 
 def whole_groups(count: int) -> int:
     return max(count + -count % _GROUPS, _GROUPS)
 
 
-def vote(own: Stretches, other: Stretches, handedness: AnyArray, nodes: AnyArray) -> Guesses:
-    """The likeliest poses. A `handedness` of -1 gives mirrored ones. `nodes` are the source's."""
+def vote(
+    own: Stretches, other: Stretches, handedness: AnyArray, guesses: int = VOTING.guesses
+) -> Guesses:
+    """The likeliest poses. A `handedness` of -1 gives mirrored ones."""
     xp, dimensions = namespace(own.marks), own.centres.shape[1]
     last = np.arange(own.marks.shape[1]) >= own.marks.shape[1] - len(STATIONS)
     side = xp.asarray(handedness, xp.float32)
@@ -115,34 +124,22 @@ def vote(own: Stretches, other: Stretches, handedness: AnyArray, nodes: AnyArray
     agree &= real[:, None] & real
     # Routes that overlap agree whether they are right or wrong.
     support = agree * xp.minimum(apart / ((own.sizes[:, None] + own.sizes) ** 2 + 1e-30), 1)
-    seniority = xp.arange(2 * len(real), 0, -1)  # of two partners for a node, the likelier wins
 
     def guess(index: int, state: tuple[AnyArray, ...]) -> tuple[AnyArray, ...]:
         """The proposal of most votes, whose backers and their allies then leave the count."""
-        votes, tallies, winners, partners = state
+        votes, *found = state
         best = xp.argmax(votes)
         backers = agree[best] & (votes > 0.3 * votes[best])
-        claims = xp.where(xp.repeat(backers, 2), seniority, 0)
-        claims = segment_max(claims, own.ends.ravel(), len(nodes), 0)
-        found = xp.append(other.ends.ravel(), -1)[len(seniority) - claims]
         allies = backers.astype(support.dtype) @ agree.astype(support.dtype) > 0.1 * backers.sum()
-        left = xp.where(allies | backers, 0, votes)
-        return (
-            left,
-            put(tallies, index, votes[best]),
-            put(winners, index, best),
-            put(partners, index, found),
+        entries = zip(found, (votes[best], best, backers), strict=True)
+        return xp.where(allies | backers, 0, votes), *(
+            put(all_, index, one) for all_, one in entries
         )
 
-    none = xp.zeros(VOTING.guesses, int)
-    start = (
-        xp.sqrt(support @ support.sum(axis=1)),
-        0.0 * none,
-        none,
-        xp.full((len(none), len(nodes)), -1),
-    )
-    _, tallies, winners, partners = repeat(xp, VOTING.guesses, guess, start)
-    return Guesses(tallies, poses.at(winners), partners)
+    votes, none = xp.sqrt(support @ support.sum(axis=1)), xp.zeros(guesses, int)
+    start = votes, 0.0 * none, none, xp.zeros((guesses, len(votes)), bool)
+    _, tallies, winners, backers = repeat(xp, guesses, guess, start)
+    return Guesses(tallies, poses.at(winners), backers, xp.stack([own.ends, other.ends]))
 
 
 def _look_alikes(own: Stretches, other: Stretches) -> tuple[Stretches, Stretches]:
