@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Any, Literal
 
-from sgm_jax.cli.options import MATCHING, READING, MatchingOptions, ReadingOptions
+from sgm_jax.cli.options import MATCHING, READING, MatchingOptions, MirrorFlags, ReadingOptions
 from sgm_jax.errors import InputError
 from sgm_jax.graphs.shape_graph import ShapeGraph
 from sgm_jax.io.corrections import read_corrections
 from sgm_jax.io.graphs import GRAPH_SUFFIXES, graph_names, load_graphs, read_graphs
-from sgm_jax.io.listing import list_files, natural_key
+from sgm_jax.io.listing import in_time_order, list_files
 from sgm_jax.runtime.files import atomic_folder
 from sgm_jax.statistics.descriptors import describe
 
@@ -50,7 +50,7 @@ def run_match(
 
         inputs = _inputs(a, b, first, second, vars(reading) | vars(matching) | {"fix": fix})
         summary = write_match(folder, first, second, result, graph_names([a, b]), inputs, vector)
-    print(*match_findings(summary), f"Results are in {out}: open match.html.", sep="\n")
+    print(*match_findings(summary, result), f"Results are in {out}: open match.html.", sep="\n")
 
 
 def _inputs(a: Path, b: Path, first: ShapeGraph, second: ShapeGraph, settings: dict) -> dict:
@@ -67,6 +67,7 @@ def run_track(
     min_change: float | None = None,
     gap: int = 1,
     separate_types: bool = False,
+    mirror: MirrorFlags = "auto",
     overwrite: bool = False,
     reading: ReadingOptions = READING,
 ) -> None:
@@ -74,7 +75,8 @@ def run_track(
 
     Args:
         frames: The tracings or masks, earliest first, or a folder of them. In a folder, and among
-            files that differ only in their numbers as `t*.swc` lists them, t2 goes before t10.
+            files that differ only in their numbers as `t*.swc` lists them, the numbers give the
+            order: t2 before t10, 0.25h before 0.5h, and 30min before 1h.
         out: The folder for tracks.csv, intervals.csv, summary.json, two pictures and tracks.html.
         times: When each frame was taken, for rates. By default 0, 1, 2 and so on.
         min_change: The most growth, in the files' units, that counts as stable. By default it is
@@ -86,29 +88,17 @@ def run_track(
     with atomic_folder(
         out, overwrite=overwrite, inputs=list_files(frames, GRAPH_SUFFIXES)
     ) as folder:
-        names, graphs = load_graphs(_in_time_order(frames), **vars(reading))
+        names, graphs = load_graphs(in_time_order(frames), **vars(reading))
         # These are slow to import, and neither `--help` nor a bad file should wait for them.
         from sgm_jax.registration.tracking import track
         from sgm_jax.reports.track import track_findings, write_tracks
         from sgm_jax.runtime.progress import progress_bar
 
-        settings: dict[str, Any] = {"gap": gap, "separate_types": separate_types}
+        settings: dict[str, Any] = {"gap": gap, "separate_types": separate_types, "mirror": mirror}
         with progress_bar("Tracking", len(graphs) - 1) as advance:
             tracks = track(graphs, times=times, min_change=min_change, on_frame=advance, **settings)
         write_tracks(folder, tracks, names, settings | vars(reading))
     print(*track_findings(tracks, names), f"Results are in {out}: open tracks.html.", sep="\n")
-
-
-def _in_time_order(files: list[Path]) -> list[Path]:
-    """The order given, unless it is a shell's, which puts t10 before t2."""
-    keys = [natural_key(str(file)) for file in files]
-    texts = [str(file) for file in files]
-    one_pattern = len({tuple(key[::2]) for key in keys}) == 1
-    # Most locales pass over punctuation when they sort, which puts t10.swc even before t1.swc.
-    orders = sorted(texts), sorted(texts, key=lambda text: list(filter(str.isalnum, text)))
-    if one_pattern and texts in orders:
-        return sorted(files, key=lambda file: natural_key(str(file)))
-    return files
 
 
 def run_geodesic(
@@ -142,9 +132,11 @@ def run_geodesic(
         import_while_compiling("sgm_jax.reports.geodesic")
         way, names = geodesic(first, second, **vars(matching)), graph_names([a, b])
         from sgm_jax.reports.geodesic import write_geodesic
+        from sgm_jax.reports.match import answer_given
 
         write_geodesic(
             folder, way, names, steps, _inputs(a, b, first, second, vars(reading) | vars(matching))
         )
     print(f"Distance {way.registration.distance:.4g}, in {steps} steps from {' to '.join(names)}.")
+    print(*answer_given(way.registration), sep="\n")
     print(f"Results are in {out}: open geodesic.html.")

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
 from pathlib import Path
 from typing import TypeVar
 
@@ -11,10 +12,49 @@ from sgm_jax.errors import InputError
 Loaded = TypeVar("Loaded")
 
 
-def natural_key(name: str) -> list[str | int]:
-    """A sort key that puts `t2` before `t10`, whatever the letter case."""
-    parts = re.split(r"([0-9]+)", name.casefold())
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
+# A decimal may be written 0.5, 0,5 or 0p5. In a longer run, such as 2024.3.15, each part is whole.
+_NUMBER = r"((?<![0-9][.,])(?<![0-9])[0-9]+[.,p][0-9]+(?![.,]?[0-9])|[0-9]+)"
+_SECONDS = {"ms": 1e-3, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_DURATION = _NUMBER + r"[ _]?(ms|s|secs?|m|mins?|h|hrs?|hours?|d|days?|w|wks?|weeks?)(?![a-z])"
+
+
+def natural_key(name: str) -> list[str | Decimal]:
+    """A sort key that puts `t2` before `t10` and `0.25h` before `0.5h`, in any letter case."""
+    parts = re.split(_NUMBER, name.casefold())
+    return [_number(part) if index % 2 else part for index, part in enumerate(parts)]
+
+
+def _number(text: str) -> Decimal:
+    return Decimal(re.sub("[,p]", ".", text))
+
+
+def _in_seconds(name: str) -> str:
+    def seconds(found: re.Match) -> str:
+        unit = _SECONDS.get(found[2]) or _SECONDS[found[2][0]]
+        return f"{float(_number(found[1])) * unit:.6f} s"
+
+    return re.sub(_DURATION, seconds, name.casefold())
+
+
+def _one_pattern(names: Iterable[str]) -> bool:
+    return len({tuple(natural_key(name)[::2]) for name in names}) == 1
+
+
+def _by_numbers(files: list[Path]) -> tuple[list[Path], bool]:
+    """The files in natural order, and whether their names differ only in numbers or durations."""
+    names = {file: str(file.parent / file.stem) for file in files}
+    if _one_pattern(map(_in_seconds, names.values())):  # so 30min goes before 1h
+        names = {file: _in_seconds(name) for file, name in names.items()}
+    ordered = sorted(files, key=lambda file: (natural_key(names[file]), file.name))
+    return ordered, _one_pattern(names.values())
+
+
+def in_time_order(files: list[Path]) -> list[Path]:
+    """The order given, unless it is a shell's, which puts t10 before t2."""
+    texts, (ordered, numbered) = [str(file) for file in files], _by_numbers(files)
+    # Most locales pass over punctuation when they sort, which puts t10.swc even before t1.swc.
+    orders = sorted(texts), sorted(texts, key=lambda t: list(filter(str.isalnum, t.casefold())))
+    return ordered if numbered and texts in orders else files
 
 
 def list_files(places: Iterable[Path], suffixes: Collection[str]) -> list[Path]:
@@ -31,7 +71,7 @@ def list_files(places: Iterable[Path], suffixes: Collection[str]) -> list[Path]:
         found = [file for file in found if not file.is_dir()]
         if not found:
             raise InputError(f"{place} holds no file that ends in {', '.join(suffixes)}.")
-        files += sorted(found, key=lambda file: (natural_key(file.stem), file.name))
+        files += _by_numbers(found)[0]
     return files
 
 

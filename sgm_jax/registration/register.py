@@ -45,7 +45,7 @@ def register(
     points: int | None = None,
     weights: str | Path | None = None,
 ) -> Registration:
-    """Match the nodes of two graphs so that their distance d_g is least.
+    """Find which node and branch of one graph is which of another, and their distance d_g.
 
     Each graph is first centred and scaled to RMS radius 1. Where both have a soma, the somas
     match. The answer does not depend on the order of the nodes, or of the two graphs.
@@ -53,12 +53,14 @@ def register(
     Args:
         first: The graph whose nodes `match` has an entry for.
         second: The graph that those entries point into.
-        align: "rigid" also finds the best rotation and shift; "none" leaves the graphs as they lie.
-            "deformable" is for one structure seen twice: it seeks the true partners, under a
-            smooth warp, in place of the least d_g.
+        align: "deformable" seeks the true partners in one structure seen twice, under a smooth
+            warp. "rigid" seeks the turn, shift and match of least d_g, and "none" only the match.
+            "auto" is "deformable" where the graphs prove to be one structure, and else "rigid",
+            which it also is with `method`, `weights` or effort "best". The result says which.
         method: The solver. See docs/training.md for the learned ones and the baselines.
         effort: "fast", "default" or "best". The last also gives `lower_bound`.
-        mirror: Allow a mirrored pose, as between a left and a right eye.
+        mirror: "auto" takes a mirrored pose where that is clearly better, True wherever it is
+            better at all, as between a left and a right eye, and False never.
         separate_types: Keep branches of unlike types apart, such as arteries and veins.
         fixed: Pairs of nodes to pin or to forbid.
         unit: Divide both graphs by this length instead of their radii, so that size counts.

@@ -18,9 +18,9 @@ from sgm_jax.geometry.transforms import Pose, unmoved
 from sgm_jax.graphs.canonical import common_space, frame_of, in_space
 from sgm_jax.graphs.shape_graph import ShapeGraph
 from sgm_jax.registration.deformable.correspondence import Correspondence, correspond
-from sgm_jax.registration.options import Options
+from sgm_jax.registration.options import Mirror, Options
 from sgm_jax.registration.pair import Preparations
-from sgm_jax.registration.result import Chain, Walk
+from sgm_jax.registration.result import SURE, Chain, Walk
 from sgm_jax.runtime.batches import Plan, run_plans, worth_compiling
 
 EVENTS = ("stable", "extended", "retracted", "appeared", "lost", "missed")
@@ -29,8 +29,11 @@ EVENTS = ("stable", "extended", "retracted", "appeared", "lost", "missed")
 class Tracking(NamedTuple):
     """Tuned on made-up series, with jitter alone and with turnover."""
 
-    least_change: float = 0.1  # that is not stable, as a share of the median branch's length
     sigmas: float = 3.5  # of the jitter, within which a change is stable
+    stable: tuple[float, float] = (
+        0.1,
+        0.5,
+    )  # bounds on that, in the least median branch of a frame
     enough_shrinkages: int = 8  # to measure the jitter by
     snap: float = 0.25  # a border this near a node, as a share of the shorter branch, is that node
     sliver: float = 0.06  # what is left of a tip, as a share of the chain, may be jitter
@@ -59,7 +62,7 @@ class Tracks:
     graphs: list[ShapeGraph]
     times: Float[np.ndarray, " frames"]
     pieces: list[list[Piece]]  # for each frame, the parts of its edges and whose they are
-    poses: list[Pose]  # rigid motions that lay each frame on the first
+    poses: list[Pose]  # rigid motions, perhaps mirrored, that lay each frame on the first
     same_structure: list[bool]  # for each interval, as `Registration.same_structure`
     chosen_min_change: float | None = None
 
@@ -100,7 +103,8 @@ class Tracks:
     def min_change(self) -> float:
         """The most growth that counts as stable. Unless chosen, it is just beyond the jitter.
 
-        Branches between two forks seldom truly shrink, so their shrinking measures the jitter.
+        Branches between two forks seldom truly shrink, so the shrinking of those that were surely
+        followed measures the jitter. But half a branch is never jitter, however noisy the series.
         """
         if self.chosen_min_change is not None:
             return self.chosen_min_change
@@ -111,16 +115,14 @@ class Tracks:
             for graph, pieces in zip(self.graphs, self.pieces, strict=True)
         ]
         inner = self.seen & (self._sums(twigs) == 0)
-        changes = self.changes[:, 1:][inner[:, 1:] & inner[:, :-1]]
-        shrinkages = -changes[changes <= 0]
-        jitter = (
-            np.median(shrinkages) / 0.6745 if len(shrinkages) >= TRACKING.enough_shrinkages else 0
+        followed = inner & np.roll(inner, 1, axis=1) & (self.confidence >= SURE)
+        shrinkages, jitter = -self.changes[followed & (self.changes <= 0)], 0
+        if len(shrinkages) >= TRACKING.enough_shrinkages:
+            jitter = np.median(shrinkages) / 0.6745  # the median of |x| for a unit normal x
+        usual = min(
+            (np.median(g.lengths[g.lengths > 0]) for g in self.graphs if g.lengths.any()), default=0
         )
-        return float(
-            max(
-                TRACKING.sigmas * jitter, TRACKING.least_change * np.median(self.lengths[self.seen])
-            )
-        )
+        return float(np.clip(TRACKING.sigmas * jitter, *np.multiply(TRACKING.stable, usual)))
 
     @cached_property
     def events(self) -> Shaped[np.ndarray, "branches frames"]:
@@ -268,6 +270,7 @@ def track(
     min_change: float | None = None,
     gap: int = 1,
     separate_types: bool = False,
+    mirror: Mirror = "auto",
     on_frame: Callable[[], object] = lambda: None,
 ) -> Tracks:
     """Follow every branch through frames that share a unit of length, but need not share a pose.
@@ -279,6 +282,7 @@ def track(
             set just beyond the jitter that the series shows.
         gap: For how many frames in a row a branch may be missed, and still keep its identity.
         separate_types: Keep branches of unlike types apart, such as arteries and veins.
+        mirror: As in `register`, for a specimen that was turned over between two frames.
         on_frame: Called as each frame after the first has been compared with the one before.
     """
     graphs = list(graphs)
@@ -289,7 +293,8 @@ def track(
         raise InputError(f"The gap must be 0 or more frames, not {gap}.")
     dimensions, _ = common_space(graphs)
     graphs = [in_space(graph, dimensions, graph.curves.shape[1]) for graph in graphs]
-    options, once = Options(separate_types=separate_types, mirror=False), Preparations()
+    options, once = Options(separate_types=separate_types, mirror=mirror), Preparations()
+    options.check()
 
     def compared(earlier: int, later: int) -> Plan[Correspondence]:
         pair, batched = (graphs[earlier], graphs[later]), worth_compiling(len(graphs))

@@ -104,7 +104,7 @@ def _draw(axes: Axes, way: Geodesic, time: float, view: View, width: float) -> N
 def write_geodesic(folder: Path, way: Geodesic, names: list[str], steps: int, inputs: dict) -> None:
     """All files of `sgm geodesic`. The summary also gets the `inputs`."""
     found, files = way.registration, _write_graphs(way.graphs(steps), folder)
-    summary = {"distance": found.distance, "pose": found.pose, "steps": files}
+    summary = {"align": found.align, "distance": found.distance, "pose": found.pose, "steps": files}
     write_summary(folder / "summary.json", summary | inputs)
     write_table(folder / "edges.csv", _edge_table(way))
     plot_strip(way, names, steps, folder / "geodesic.png")

@@ -28,6 +28,11 @@ from sgm_jax.reports.style import (
 PANEL_INCHES = 4.2
 LINE_INCHES = 0.16  # of a line of text
 DOTTED = (0, (0.01, 1.8))  # round caps make each dash a dot
+_ANSWERS = {
+    "deformable": "The match gives the likeliest true partners, under a smooth warp (deformable).",
+    "rigid": "The match is that of least distance, after a turn and a shift (rigid).",
+    "none": "The match is that of least distance, as the graphs lie (none).",
+}
 
 
 def node_table(first: ShapeGraph, second: ShapeGraph, result: Registration) -> Columns:
@@ -78,6 +83,7 @@ def branch_table(first: ShapeGraph, second: ShapeGraph, result: Registration) ->
 def match_summary(result: Registration) -> dict[str, Any]:
     """The distance and its parts, the counts of pairs, and the pose."""
     return {
+        "align": result.align,
         "distance": result.distance,
         "node_part": result.node_part,
         "edge_part": result.edge_part,
@@ -280,21 +286,22 @@ def write_match(
     return summary
 
 
-def match_findings(summary: dict[str, Any]) -> list[str]:
+def match_findings(summary: dict[str, Any], result: Registration) -> list[str]:
     lines = [
         "Distance {distance:.4g} ({empty_distance:.4g} with nothing matched).",
         "Matched {matched_nodes} nodes of {a[nodes]} and {b[nodes]}, "
         "and {matched_branches} pairs of branches.",
-        "{verdict}",
     ]
-    if summary["lower_bound"] is not None:
+    if result.lower_bound is not None:
         lines.insert(1, "No match at this pose has a distance below {lower_bound:.4g}.")
-    if summary["same_structure"] and summary["settings"]["align"] != "deformable":
-        lines.append(
-            "For its true partners, in place of the least distance, pass --align deformable."
-        )
-    if summary["mirror_fits_better"]:
-        lines.append(
-            "A mirrored pose fits much better. For a left and a right side, pass --mirror."
-        )
-    return [line.format_map(summary) for line in lines]
+    return [line.format_map(summary) for line in lines] + answer_given(result)
+
+
+def answer_given(result: Registration) -> list[str]:
+    """Which kind of match this is, and whether it is mirrored."""
+    lines = [verdict(result), _ANSWERS[result.align]]
+    if result.pose.mirrored:
+        lines.append("The first graph was mirrored, as that fits better (--no-mirror forbids it).")
+    if result.mirror_fits_better:
+        lines.append("A mirrored pose fits much better, but was not allowed.")
+    return lines

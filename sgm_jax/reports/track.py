@@ -296,3 +296,5 @@ def track_findings(tracks: Tracks, names: list[str]) -> Iterator[str]:
     for before, after, alike in zip(names, names[1:], tracks.same_structure, strict=False):
         if not alike:
             yield (f"{before} and {after} do not look like one structure: check that interval.")
+    if flipped := [name for name, pose in zip(names, tracks.poses, strict=True) if pose.mirrored]:
+        yield f"Mirrored to fit {names[0]} (--no-mirror forbids it): {', '.join(flipped)}."

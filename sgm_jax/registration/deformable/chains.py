@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from sgm_jax.geometry.arrays import inverse_of
-from sgm_jax.geometry.polylines import points_at
+from sgm_jax.geometry.polylines import curve_lengths, points_at
 from sgm_jax.geometry.sampling import nearest_neighbours
 from sgm_jax.geometry.vectors import directions, norms
 from sgm_jax.graphs.shape_graph import ShapeGraph
@@ -31,6 +31,7 @@ class Chaining(NamedTuple):
     open_cosine: float = 0.55  # and elsewhere
     most_offset: float = 0.3  # of two routes without a matched pair, as a share of their length
     neighbours: int = 6  # the routes that one without a matched pair is compared with
+    long_twig: float = 2.0  # usual edges. So long a one is seldom lost where another is new
 
 
 CHAINING = Chaining()
@@ -66,7 +67,7 @@ def chains_of(
         Chain(Walk(tuple(ends), (edge,)), Walk(tuple(match[ends].tolist()), (image,)))
         for ends, edge, image in rows
     ]
-    for find in (_closed_offers, _open_offers, _floating_offers):
+    for find in (_closed_offers, _open_offers, _floating_offers, _swung_offers):
         if not all(left.any() for left in free):
             break
         offers = find((source, target), match, free)
@@ -138,6 +139,28 @@ def _floating_offers(graphs: _Graphs, _match: np.ndarray, free: _Free) -> _Offer
         (surplus > 0) & (_agreement(*stations) > CHAINING.open_cosine) & _of_like_length(own, other)
     )
     return _Offers(own, other, np.where(fits, surplus, -np.inf))
+
+
+def _swung_offers(graphs: _Graphs, _match: np.ndarray, free: _Free) -> _Offers:
+    """Long twigs that start at about one place and point to one side, as a drooping leaf does."""
+    own, other = map(_long_twigs, graphs, free)
+    count = min(CHAINING.neighbours, len(other.tails))
+    if not count:
+        return _Offers(other, other, other.lengths)
+    gaps, columns = nearest_neighbours(
+        graphs[0].nodes[own.tails], graphs[1].nodes[other.tails], count
+    )
+    own, other = own.take(np.repeat(np.arange(len(own.tails)), count)), other.take(columns.ravel())
+    cosines = _agreement(_stations(graphs[0], own), _stations(graphs[1], other))
+    shorter = np.minimum(own.lengths, other.lengths)
+    fits = (gaps.ravel() < CHAINING.most_offset * shorter) & _of_like_length(own, other)
+    return _Offers(own, other, np.where(fits & (cosines > 0), shorter * cosines, -np.inf))
+
+
+def _long_twigs(graph: ShapeGraph, free: Bool[np.ndarray, " m"]) -> Routes:
+    routes = routes_of(graph, 2, usable=free, beam=2)
+    long = routes.lengths > CHAINING.long_twig * np.median(curve_lengths(graph.curves))
+    return routes.take(long & (graph.degrees[routes.heads] == 1))
 
 
 def _anchored_routes(
