@@ -24,7 +24,8 @@ if TYPE_CHECKING:
     from sgm_jax.graphs.skeleton.masks import Mask
 
 _IMAGE_SUFFIXES = (".png", ".gif", ".jpg", ".jpeg", ".bmp", ".ppm", ".pgm", ".pbm")
-MASK_SUFFIXES = (*_IMAGE_SUFFIXES, ".tif", ".tiff")
+_TIFF_SUFFIXES = (".tif", ".tiff")
+MASK_SUFFIXES = (*_IMAGE_SUFFIXES, *_TIFF_SUFFIXES)
 GRAPH_SUFFIXES = (".swc", ".npz", ".mat", *MASK_SUFFIXES)
 Types = str | Iterable[str | int]
 
@@ -149,7 +150,9 @@ def _reading(path: Path) -> Iterator[None]:
     try:
         if path.is_dir():
             raise InputError("this is a folder. Name one file.")
-        require_at_most(path.stat().st_size, MOST_BYTES, "bytes")
+        size = path.stat().st_size
+        if path.suffix.lower() not in _TIFF_SUFFIXES:  # which are read a few slices at a time
+            require_at_most(size, MOST_BYTES, "bytes")
         yield
     except InputError as error:
         raise InputError(f"{path}: {error}") from None

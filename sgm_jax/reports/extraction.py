@@ -40,14 +40,14 @@ def plot_extraction(graph: ShapeGraph, mask: "Mask | None", title: str, path: Pa
 
 def _view_of_mask(mask: "Mask") -> View:
     """The whole image, with y down. A pixel's position is that of its centre."""
-    sides, counts = mask.spacing[:-3:-1], np.array(mask.inside.shape[:-3:-1])
+    sides, counts = mask.spacing[:-3:-1], np.array(mask.colours.shape[:-3:-1])
     corners = np.array([-0.5 * sides, (counts - 0.5) * sides]) * [1, -1]
-    projection = np.eye(mask.inside.ndim, 2) * [1, -1]
+    projection = np.eye(mask.colours.ndim, 2) * [1, -1]
     return View(projection, corners.min(axis=0), corners.max(axis=0))
 
 
 def _draw_mask(axes: Axes, mask: "Mask", view: View) -> None:
-    flat = mask.inside.any(axis=0) if mask.inside.ndim == 3 else mask.inside
+    flat = (mask.colours.max(axis=0) if mask.colours.ndim == 3 else mask.colours) > 0
     extent = (view.low[0], view.high[0], view.low[1], view.high[1])
     shade: dict = {"cmap": "Greys", "vmin": 0, "vmax": 3.5}
     axes.imshow(

@@ -12,7 +12,7 @@ from sgm_jax.statistics.descriptors import describe
 
 
 def thinned(inside, **options):
-    mask = Mask(inside[..., None], inside, np.ones(inside.ndim))
+    mask = Mask(np.uint8(inside), np.ones(inside.ndim))
     return graph_of(trace_mask(mask, **options))
 
 
@@ -47,7 +47,7 @@ def test_a_straight_vessel_has_its_length_at_any_angle(degrees, radius):
 def test_peeling_keeps_every_piece_and_loop(shape, seed):
     inside = blobs(shape, seed)
     lines = np.zeros_like(inside)
-    lines.flat[peel(inside)] = True
+    lines.flat[peel(np.uint8(inside))] = True
     assert topology(lines) == topology(inside)
     assert lines.sum() < inside.sum() / 2 and inside[lines].all()
 
@@ -106,9 +106,9 @@ def test_a_flipped_mask_gives_exactly_the_flipped_graph(shape):
 
 @pytest.mark.parametrize("most_cells", [10**8, 1])
 def test_a_slanted_vessel_in_thick_slices_has_its_length(monkeypatch, most_cells):
-    monkeypatch.setattr("sgm_jax.graphs.skeleton.centre_lines.MOST_CELLS", most_cells)
+    monkeypatch.setattr("sgm_jax.graphs.skeleton.grid.MOST_CELLS", most_cells)
     ends = np.array([(4, 5, 5), (95, 15, 52)])
     inside = tube((15, 20, 100), *ends, 3, spacing=(1, 1, 4))
-    graph = graph_of(trace_mask(Mask(inside[..., None], inside, np.array([4.0, 1, 1]))))
+    graph = graph_of(trace_mask(Mask(np.uint8(inside), np.array([4.0, 1, 1]))))
     assert gap(graph.nodes, ends) < 5
     assert graph.lengths.tolist() == [pytest.approx(np.linalg.norm(ends[1] - ends[0]), rel=0.05)]

@@ -39,8 +39,8 @@ def huge_png(path, side):
 
 def huge_stack(path):
     page = zlib.compress(bytes(2000 * 2000))
-    shape = {"shape": (100, 2000, 2000), "dtype": "uint8", "rowsperstrip": 2000}
-    tifffile.imwrite(path, iter([page] * 100), compression="zlib", **shape)
+    shape = {"shape": (600, 2000, 2000), "dtype": "uint8", "rowsperstrip": 2000}
+    tifffile.imwrite(path, iter([page] * 600), compression="zlib", **shape)
 
 
 def huge_mat(path):
@@ -59,7 +59,7 @@ TOO_LARGE = {
         lambda path: Image.fromarray(np.tile(np.eye(3, dtype=bool), (1300, 1300))).save(path),
         "5,000,000",
     ),
-    "stack.tif": (huge_stack, "300,000,000"),
+    "stack.tif": (huge_stack, "2,200,000,000"),
     "nodes.npz": (
         lambda path: np.savez(path, nodes=np.zeros((200_001, 2)), edges=[], curves=[]),
         "200,000",

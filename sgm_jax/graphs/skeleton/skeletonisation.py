@@ -11,8 +11,11 @@ import itertools
 from collections.abc import Callable, Iterator
 
 import numpy as np
-from jaxtyping import Bool, Int
+from jaxtyping import Bool, Int, UInt8
 
+from sgm_jax.graphs.skeleton.blocks import blocks, cells_where, in_parts
+
+_PEELED, _SURFACE, _BURIED = 1, 2, 3  # what has become of a voxel of the shape
 _OFFSETS = np.array(list(itertools.product((-1, 0, 1), repeat=3)))
 
 
@@ -27,50 +30,68 @@ _SHIFTS = [
 ]
 
 
-def peel(inside: Bool[np.ndarray, "*grid"]) -> Int[np.ndarray, " samples"]:
-    """The flat indices of the centre lines, in order. The grid's border must be empty."""
-    solid, strides = inside.flatten(), flat_strides(inside.shape)
-    around = np.array(list(itertools.product((-1, 0, 1), repeat=inside.ndim))) @ strides
+def peel(grid: UInt8[np.ndarray, "*grid"]) -> Int[np.ndarray, " samples"]:
+    """The flat indices of the centre lines, in order, of a grid of 0 and 1 with an empty border.
+
+    The grid may fill the memory, so it is worked on in place. What was 1 stays above 0.
+    """
+    state, strides = grid.reshape(-1), flat_strides(grid.shape)
+    around = np.array(list(itertools.product((-1, 0, 1), repeat=grid.ndim))) @ strides
     faces = np.column_stack([strides, -strides]).ravel()
-    simple = _is_simple if inside.ndim == 3 else _is_simple(np.arange(512) << 9).take
+    simple = _is_simple if grid.ndim == 3 else _is_simple(np.arange(512) << 9).take
+
+    def solid(cells: np.ndarray) -> np.ndarray:
+        return state[cells] > _PEELED
+
+    def exposed(cells: np.ndarray, face: int) -> np.ndarray:
+        """Peel where the shape is two voxels thick: a sheet peeled from its flat side frays."""
+        cells = cells[~solid(cells + face)]
+        return cells[solid(cells - face)]
 
     def loose(cells: np.ndarray, keep_tips: bool) -> np.ndarray:
         codes = _neighbourhoods(solid, cells, around)
         return cells[simple(codes) & (np.bitwise_count(codes) > keep_tips)]
 
+    def parities_of(cells: np.ndarray) -> np.ndarray:
+        places = np.unravel_index(cells, grid.shape)
+        return np.sum([(place & 1) << axis for axis, place in enumerate(places)], 0, np.uint8)
+
     def remove(cells: np.ndarray, keep_tips: bool) -> np.ndarray:
         """Voxels whose coordinates have the same parities never touch, so they can go at once."""
-        places = np.unravel_index(cells, inside.shape)
-        parities = sum((place & 1) << axis for axis, place in enumerate(places))
+        parities = in_parts(parities_of, cells)
         for parity in np.flatnonzero(np.bincount(parities)):
-            solid[loose(cells[parities == parity], keep_tips)] = False
-        return cells[~solid[cells]]
+            state[in_parts(loose, cells[parities == parity], keep_tips)] = _PEELED
+        return cells[~solid(cells)]
 
     def uncovered(gone: np.ndarray) -> Iterator[np.ndarray]:
         for face in faces:
-            cells = (gone + face)[buried[gone + face]]
-            buried[cells] = False
+            cells = (gone + face)[state[gone + face] == _BURIED]
+            state[cells] = _SURFACE
             yield cells
 
     # Only the surface is visited, so that a thick shape takes no longer than its volume.
-    buried = solid.copy()
-    for stride in strides:
-        buried[stride:] &= solid[:-stride]
-        buried[:-stride] &= solid[stride:]
-    surface, idle = np.flatnonzero(solid ^ buried), 0
+    surface, idle = _mark_surface(state, faces), 0
     sides = itertools.cycle(faces)
     while idle < len(faces):
-        face = next(sides)
-        # Peel where the shape is two voxels thick: a sheet peeled from its flat side frays.
-        exposed = surface[~solid[surface + face] & solid[surface - face]]
         # Tips are those that were tips before this layer, or each bump would leave a spur.
-        gone = remove(loose(exposed, keep_tips=True), keep_tips=False)
-        surface = np.concatenate([surface[solid[surface]], *uncovered(gone)])
+        layer = in_parts(loose, in_parts(exposed, surface, next(sides)), True)
+        gone = remove(layer, keep_tips=False)
+        surface = surface[solid(surface)]
+        surface = np.concatenate([surface, *uncovered(gone)])
         idle = 0 if len(gone) else idle + 1
-    cells = np.flatnonzero(solid)
+    cells = cells_where(state, lambda block: block > _PEELED)
     while len(remove(cells, keep_tips=True)):
-        cells = cells[solid[cells]]
+        cells = cells[solid(cells)]
     return cells
+
+
+def _mark_surface(state: UInt8[np.ndarray, " voxels"], faces: np.ndarray) -> Int[np.ndarray, " n"]:
+    """Mark each voxel of the shape as buried or as surface, and list the latter."""
+    for block in blocks(state.shape):
+        cells = block.start + np.flatnonzero(state[block] > 0)
+        buried = np.all([state[cells + face] > 0 for face in faces], axis=0)
+        state[cells] = np.where(buried, _BURIED, _SURFACE)
+    return cells_where(state, lambda block: block == _SURFACE)
 
 
 def flat_strides(shape: tuple[int, ...]) -> Int[np.ndarray, " k"]:
@@ -79,12 +100,12 @@ def flat_strides(shape: tuple[int, ...]) -> Int[np.ndarray, " k"]:
 
 
 def _neighbourhoods(
-    solid: Bool[np.ndarray, " voxels"], cells: Int[np.ndarray, " n"], steps: np.ndarray
+    solid: Callable[[np.ndarray], np.ndarray], cells: Int[np.ndarray, " n"], steps: np.ndarray
 ) -> Int[np.ndarray, " n"]:
     codes = np.zeros(len(cells), np.int32)
     for bit, step in enumerate(steps):
         if step:
-            codes |= solid[cells + step] * np.int32(1 << bit)
+            codes |= solid(cells + step) * np.int32(1 << bit)
     return codes
 
 

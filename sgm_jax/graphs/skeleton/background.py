@@ -1,0 +1,178 @@
+"""The background of a mask: its colour, and where it lies if the picture has a margin.
+
+Both are told from a few slices, of which an image has one.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Shaped
+from scipy import ndimage
+
+Slices = Shaped[np.ndarray, "z y x channels"]
+Colour = Shaped[np.ndarray, " channels"]
+Box = tuple[slice, slice, slice]
+
+WHOLE: Box = np.s_[:, :, :]
+SAMPLED_PIXELS = 4001
+# The gaps round a cropped vessel lie along the picture's edge for a third of their outline or
+# more, where a vessel meets the edge only with its ends.
+MOST_EDGE_CONTACT = 0.25
+# Perimeter² / area is about 20 for a round gap, and 4 L / w for a vessel of length L and width w.
+# The more of a picture some shapes cover, the more slender they must be to pass as its vessels.
+SLENDERNESS = 2000  # times the square of the share covered: 20 for a tenth, and 320 for 0.4
+FEW_PIECES = 3  # in a slice; a plexus that fills the picture has more gaps
+LETTERING_LEVELS = 32  # the smoothed letters round a figure have more shades than this
+SMALLEST_PANEL = 16  # pixels a side; a smaller box is a piece of vessel
+
+
+class Background(NamedTuple):
+    colour: Colour
+    panel: Box  # all but the margin
+
+
+def find_background(pixels: Slices) -> Background:
+    """The commonest colour, unless that is a margin's, or a vessel's in a tight crop."""
+    margins = np.unique([_commonest(_spread(side)) for side in _sides(pixels)], axis=0)
+    panels = filter(None, (_panel_within(pixels, margin) for margin in margins))
+    if found := next(panels, None):
+        return found
+    colour = _background_colour(pixels)
+    return Background(colour, _within_axes(pixels, colour) or WHOLE)
+
+
+def contrast_to(colour: Colour, pixels: Shaped[np.ndarray, "*grid channels"]) -> np.ndarray:
+    """How far each pixel is from a colour, in the channel where it is farthest."""
+    contrast = np.zeros(pixels.shape[:-1], pixels.dtype)
+    for channel, level in zip(np.moveaxis(pixels, -1, 0), colour, strict=True):
+        channel = np.ascontiguousarray(channel)
+        apart = np.maximum(channel, level)
+        apart -= np.minimum(channel, level)
+        np.maximum(contrast, apart, out=contrast)
+    return contrast
+
+
+def _background_colour(pixels: Slices) -> Colour:
+    """Masks are drawn on black or zero, so the darkest colour wins unless it draws vessels."""
+    colours = _spread(pixels)
+    commonest = _commonest(colours)
+    colours = np.concatenate([colours, *map(_spread, _sides(pixels))])
+    darkest = colours[colours.sum(axis=1, dtype=float).argmin()]
+    if (darkest == commonest).all() or _like_vessels(_near(darkest, pixels, unlike=commonest)):
+        return commonest
+    return darkest
+
+
+def _panel_within(pixels: Slices, margin: Colour) -> Background | None:
+    """A box of another colour, with vessels on it and the margin's colour round it.
+
+    The margin may hold a little else, such as a title, ticks and a colour bar.
+    """
+    colours = _spread(pixels)
+    apart = contrast_to(margin, colours)
+    others = colours[apart > apart.max() / 8]
+    if len(others) == 0:
+        return None
+    colour = _commonest(others)
+    darker = colour[:3].sum(dtype=float) <= margin[:3].sum(dtype=float)
+    # A small light box on black is a thick vessel, and so is a small box through a stack.
+    if len(others) < len(colours) / 3 and not (darker and len(pixels) == 1):
+        return None
+    filled = _near(colour, pixels, unlike=margin)
+    rows, columns = (_span(filled.sum(axis=axes)) for axes in ((0, 2), (0, 1)))
+    panel = np.s_[:, rows, columns]
+    inner = filled[panel]
+    if min(inner.shape[1:]) < SMALLEST_PANEL or inner.sum() < max(
+        0.9 * filled.sum(), inner.size / 2
+    ):
+        return None
+    contrast = contrast_to(colour, pixels[panel])
+    drawn = contrast > contrast.max() / 4
+    if not _like_vessels(drawn):
+        return None
+    # On fewer than four sides, a strip as narrow as the vessels is one of them.
+    _, height, width = filled.shape
+    strips = [rows.start, columns.start, height - rows.stop, width - columns.stop]
+    vessel_width = 2 * drawn.sum() / _perimeters(drawn).sum()
+    return Background(colour, panel) if min(strips) or max(strips) > 4 * vessel_width else None
+
+
+def _within_axes(pixels: Slices, page: Colour) -> Box | None:
+    """The inside of a figure's axes, where the mask's background is that of the page."""
+    if len(pixels) > 1 or not page.any():
+        return None
+    contrast = contrast_to(page, pixels[0])
+    drawn = contrast > contrast.max() / 4
+    if not drawn.any():
+        return None
+    rows, columns = (_widest_gap(drawn.sum(axis=axis)) for axis in (1, 0))
+    if drawn[rows, columns].size < drawn.size / 10 or not drawn[rows, columns].any():
+        return None
+    lines = (
+        drawn[[rows.start - 1, rows.stop], columns],
+        drawn[rows, [columns.start - 1, columns.stop]],
+    )
+    contrast[rows, columns] = 0
+    lettered = len(np.unique(contrast)) > LETTERING_LEVELS  # which a ring of vessel is not
+    if not (lettered and all(line.all() for line in lines)):
+        return None
+    return np.s_[:, rows.start + 1 : rows.stop - 1, columns.start + 1 : columns.stop - 1]
+
+
+def _like_vessels(shapes: Bool[np.ndarray, "z y x"]) -> bool:
+    """Whether these shapes are vessels, and not the gaps between vessels."""
+    perimeters = _perimeters(shapes)
+    if sum(side.sum() for side in _sides(shapes)) >= MOST_EDGE_CONTACT * perimeters.sum():
+        return False
+    if np.count_nonzero(perimeters) <= FEW_PIECES * len(shapes):
+        return True
+    return np.sum(perimeters**2) / shapes.sum() > SLENDERNESS * shapes.mean() ** 2
+
+
+def _perimeters(shapes: Bool[np.ndarray, "z y x"]) -> np.ndarray:
+    """For each piece in each slice, the sides of pixels that part it from the rest of the slice."""
+    in_slice = np.pad(np.ones((1, 3, 3)), ((1, 1), (0, 0), (0, 0)))
+    pieces = ndimage.label(shapes, in_slice)[0]
+    pairs = [(pieces[:, 1:], pieces[:, :-1]), (pieces[..., 1:], pieces[..., :-1])]
+    owners = [np.maximum(one, other)[one != other] for one, other in pairs]
+    return np.bincount(np.concatenate(owners)).astype(float)
+
+
+def _near(colour: Colour, pixels: Slices, *, unlike: Colour) -> Bool[np.ndarray, "z y x"]:
+    """The pixels of a colour, with room for the noise of JPEG."""
+    return contrast_to(colour, pixels) <= contrast_to(colour, unlike[None])[0] / 4
+
+
+def _span(counts: np.ndarray) -> slice:
+    """From the first to the last well-filled row, but for thin lines such as a colour bar's."""
+    full = counts >= counts.max() / 2
+    broad = ndimage.binary_opening(full, np.ones(1 + np.count_nonzero(full) // 30))
+    first, last = np.flatnonzero(broad if broad.any() else full)[[0, -1]]
+    return slice(first, last + 1)
+
+
+def _widest_gap(counts: np.ndarray) -> slice:
+    """The rows between the two successive lines that lie farthest apart."""
+    lines = np.flatnonzero(counts > 0.7 * counts.max())
+    widest = np.diff(lines, append=lines[-1]).argmax()
+    return slice(lines[widest] + 1, lines[min(widest + 1, len(lines) - 1)])
+
+
+def _sides(slices: np.ndarray) -> list[np.ndarray]:
+    return [slices[:, 0], slices[:, -1], slices[:, :, 0], slices[:, :, -1]]
+
+
+def _spread(pixels: Shaped[np.ndarray, "*grid channels"]) -> Shaped[np.ndarray, "count channels"]:
+    golden = np.arange(SAMPLED_PIXELS) * 0.6180339887 % 1  # falls in step with no grid
+    grid = pixels.shape[:-1]
+    return pixels[np.unravel_index((golden * np.prod(grid)).astype(int), grid)]
+
+
+def _commonest(colours: Shaped[np.ndarray, "count channels"]) -> Colour:
+    """The median stands in where noise leaves no colour common."""
+    ordered = colours[np.lexsort(colours.T)]
+    bounds = np.flatnonzero(np.r_[True, (ordered[1:] != ordered[:-1]).any(axis=1), True])
+    counts = np.diff(bounds)
+    if counts.max() < len(colours) / 10:
+        return np.sort(colours, axis=0)[len(colours) // 2]
+    return ordered[bounds[counts.argmax()]]
