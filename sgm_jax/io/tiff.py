@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
+from itertools import chain
 from math import prod
 from pathlib import Path
 from xml.etree import ElementTree
@@ -69,7 +70,7 @@ def _whole_series(file: TiffFile) -> list[TiffPageSeries]:
     """The series in the order of their slices, without thumbnails."""
     series = [each for each in file.series if not each.keyframe.is_reduced] or file.series[:1]
     if len(series) > 1 and series[0].kind == "generic":  # pages grouped by how they are packed
-        pages = sorted((page for each in series for page in each), key=lambda page: page.index)
+        pages = sorted(filter(None, chain(*series)), key=lambda page: page.treeindex)
         return [TiffPageSeries([page]) for page in pages]
     listed = sum(_page_count(level) for each in file.series for level in each.levels)
     if any(not page.aspage().is_reduced for page in file.pages[listed:]):
@@ -134,7 +135,9 @@ def _raster(series: TiffPageSeries, depth_axis: int | None) -> Raster:
     def read(block: slice) -> Slices:
         if by_page:
             numbers = np.arange(_page_count(series)).reshape(*shape[: depth_axis + 1], -1)
-            pixels = np.array([_page(series, number) for number in numbers[..., block, :].flat])
+            pixels = np.array(
+                [_page(series, int(number)) for number in numbers[..., block, :].flat]
+            )
             pixels = pixels.reshape(*shape[:depth_axis], -1, *shape[depth_axis + 1 :])
         else:
             pixels = whole().reshape(shape).take(range(depth)[block], depth_axis)
@@ -148,9 +151,9 @@ def _raster(series: TiffPageSeries, depth_axis: int | None) -> Raster:
 def _page(series: TiffPageSeries, number: int) -> np.ndarray:
     first, file = series.keyframe, series.keyframe.parent
     if series.is_truncated:  # as ImageJ saves over 4 GB: only the first page is listed
-        start = first.dataoffsets[0] + int(number) * first.nbytes
+        start = first.dataoffsets[0] + number * first.nbytes
         return file.filehandle.read_array(file.byteorder + series.dtype.char, first.size, start)
-    if (page := series[int(number)]) is None:
+    if (page := series[number]) is None:
         raise InputError("some pages of this stack are missing.")
     return page.asarray()
 

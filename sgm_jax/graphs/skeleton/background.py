@@ -154,7 +154,7 @@ def _span(counts: np.ndarray) -> slice:
 def _widest_gap(counts: np.ndarray) -> slice:
     """The rows between the two successive lines that lie farthest apart."""
     lines = np.flatnonzero(counts > 0.7 * counts.max())
-    widest = np.diff(lines, append=lines[-1]).argmax()
+    widest = int(np.diff(lines, append=lines[-1]).argmax())
     return slice(lines[widest] + 1, lines[min(widest + 1, len(lines) - 1)])
 
 

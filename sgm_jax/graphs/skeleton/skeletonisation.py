@@ -54,7 +54,7 @@ def peel(grid: UInt8[np.ndarray, "*grid"]) -> Int[np.ndarray, " samples"]:
 
     def parities_of(cells: np.ndarray) -> np.ndarray:
         places = np.unravel_index(cells, grid.shape)
-        return np.sum([(place & 1) << axis for axis, place in enumerate(places)], 0, np.uint8)
+        return np.asarray(sum((place & 1) << axis for axis, place in enumerate(places)), np.uint8)
 
     def remove(cells: np.ndarray, keep_tips: bool) -> np.ndarray:
         """Voxels whose coordinates have the same parities never touch, so they can go at once."""
