@@ -2,13 +2,23 @@
 
 import csv
 import json
+import math
 import re
 from pathlib import Path
 
 import numpy as np
 
 from sgm_jax.errors import LARGEST_COORDINATE, InputError
-from sgm_jax.io.tables import MOST_TABLE_BYTES, Table, filled_rows, read_table, write_table
+from sgm_jax.io.tables import (
+    MOST_TABLE_BYTES,
+    Table,
+    headed,
+    header_row,
+    number_in,
+    read_cells,
+    read_text,
+    write_table,
+)
 from sgm_jax.meshes.transfer import MOST_LANDMARKS, Landmarks
 from sgm_jax.runtime.files import atomic_file
 
@@ -45,7 +55,8 @@ def load_landmarks(path: Path | str) -> Landmarks:
 
 
 def _read_csv(path: Path) -> Landmarks:
-    table = read_table(path)
+    cells = read_cells(path, "\t;, ")
+    table = headed(cells, _implied_header(cells))
     if table.rows and table.rows[-1][0].startswith("```"):  # the end of a block pasted from a chat
         table = table._replace(rows=table.rows[:-1], lines=table.lines[:-1])
     if table.rows and table.rows[-1][0].casefold() in ("total", "sum"):
@@ -54,6 +65,24 @@ def _read_csv(path: Path) -> Landmarks:
     defined = table.column("defined") if table.find("defined") else ["1"] * len(table.rows)
     placed = [flag.lower() not in ("0", "0.0", "false") for flag in defined]
     return Landmarks(_names(table), _positions(table, _AXES[frame], placed), frame)
+
+
+def _implied_header(table: Table) -> list[str] | None:
+    """The header of a table that has none: three numbers, with or without a name before them."""
+    rows = table.rows[header_row(table.rows) :]
+    first = rows[0]
+    numbers = [
+        cell.lower() in _BLANK or math.isfinite(number_in(cell.replace(",", "."))) for cell in first
+    ]
+    if len(first) < 3 or not all(numbers[1:4]):
+        return None
+    if len(first) == 3:
+        return [*"xyz"] if numbers[0] else None
+    serial = (np.diff([number_in(row[0]) for row in rows]) == 1).all() and first[0] in ("0", "1")
+    if numbers[0] and not (serial and len(first) == 4):
+        advice = "Add a header that says which are x, y and z."
+        raise InputError(f"{table.path}: there are {len(first)} columns of numbers. {advice}")
+    return ["name", *"xyz", *[""] * (max(map(len, rows)) - 4)]
 
 
 def _names(table: Table) -> list[str]:
@@ -68,28 +97,23 @@ def _positions(table: Table, axes: str, placed: list[bool]) -> np.ndarray:
     """NaN for a row that is not placed, or whose three cells are all blank."""
     cells = zip(*map(table.column, axes), strict=True)
     chosen = [
-        index
-        for index, row in enumerate(cells)
-        if placed[index] and not {cell.lower() for cell in row} <= _BLANK
+        flag and not {cell.lower() for cell in row} <= _BLANK
+        for flag, row in zip(placed, cells, strict=True)
     ]
-    rows, lines = [table.rows[at] for at in chosen], [table.lines[at] for at in chosen]
-    filled, points = table._replace(rows=rows, lines=lines), np.full((len(placed), 3), np.nan)
+    filled, points = table.select(chosen), np.full((len(placed), 3), np.nan)
     points[chosen] = np.column_stack([filled.numbers(axis) for axis in axes])
     return points
 
 
 def _read_fcsv(path: Path) -> Landmarks:
-    text = path.read_text(encoding="utf-8-sig", errors="replace")
-    named = re.search(r"^#\s*CoordinateSystem\s*=\s*(\w+)", text, re.MULTILINE | re.IGNORECASE)
+    named = re.search(r"(?im)^\W*CoordinateSystem\s*=\s*(\w+)", read_text(path))
     if named is None or named[1].upper() not in _FCSV_FRAMES:
         raise InputError(f"{path} needs the line '# CoordinateSystem = LPS', or RAS, at its top.")
-    try:
-        rows = [(line, row) for line, row in filled_rows(text, ",") if not row[0].startswith("#")]
-    except csv.Error as error:
-        raise InputError(f"{path}: {error}.") from None
+    table = read_cells(path)
     header = [*_FCSV_COLUMNS.split(","), "status"]  # Slicer 5 adds it: 2 for a placed point
-    cells = [[*row, *[""] * len(header)][: len(header)] for _, row in rows]
-    table = Table(path, header, cells, [line for line, _ in rows], ",")
+    rows = [row[: len(header)] for row in table.rows]
+    table = table._replace(rows=rows).select([not row[0].startswith("#") for row in rows])
+    table = headed(table, header)
     points = _positions(table, "xyz", [status in ("", "2") for status in table.column("status")])
     return Landmarks(table.column("label"), points, _FCSV_FRAMES[named[1].upper()])
 

@@ -10,6 +10,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,6 +24,8 @@ Columns = dict[str, list[Any]]
 
 RESULTS_FORMAT = 1
 MOST_TABLE_BYTES = 100_000_000
+# In order of preference. The last takes any bytes, so that a comment in another does no harm.
+ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252", "latin_1"]
 _FORMULA_SIGNS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -98,6 +101,11 @@ class Table(NamedTuple):
         index = self.header.index(heading)
         return [row[index] for row in self.rows]
 
+    def select(self, chosen: Sequence[bool]) -> "Table":
+        return self._replace(
+            rows=list(compress(self.rows, chosen)), lines=list(compress(self.lines, chosen))
+        )
+
     def numbers(self, *names: str) -> np.ndarray:
         """A column of finite numbers. Between semicolons, a comma is a decimal comma."""
         values, cells = [], self.column(*names)
@@ -119,54 +127,86 @@ def number_in(cell: str) -> float:
         return math.nan
 
 
+def read_text(path: Path) -> str:
+    """The text of a file in any of the usual encodings, with plain line ends."""
+    from charset_normalizer import from_bytes
+
+    # The library's own ranking needs prose: in a short table it takes `5 µM` for Chinese.
+    readings = from_bytes(path.read_bytes(), threshold=math.inf, cp_isolation=ENCODINGS)
+    text = str(min(readings, key=lambda reading: ENCODINGS.index(reading.encoding)))
+    return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+
+
 def read_table(path: Path) -> Table:
-    """Read a UTF-8 table whose cells are parted by commas, semicolons or tabs.
+    """Read a table whose cells are parted by commas, semicolons or tabs.
 
     Blank rows are skipped, and so are a title and `#` comments above the header.
     """
+    return headed(read_cells(path))
+
+
+def read_cells(path: Path, delimiters: str = "\t;,") -> Table:
+    """A table with no header yet: each row that is not blank, up to its last filled cell."""
+    import pandas
+
     if path.stat().st_size > MOST_TABLE_BYTES:
         raise InputError(f"{path}: a table may have at most {MOST_TABLE_BYTES:,} bytes.")
+    text = read_text(path)
+    lines = re.sub(r'"[^"\n]*"', "", text).split("\n")
+    delimiter = max(delimiters, key=lambda delimiter: _regularity(lines, delimiter))
+    width = 1 + max(line.count(delimiter) for line in text.split("\n"))
+    if "\0" in text or width * len(lines) > MOST_TABLE_BYTES:
+        raise InputError(f"{path}: this is not a text table. Save it as CSV.")
     try:
-        text = path.read_text(encoding="utf-8-sig")
-        readings = {delimiter: filled_rows(text, delimiter) for delimiter in "\t;,"}
-    except (UnicodeDecodeError, csv.Error):
-        raise InputError(f"{path}: this is not a text table. Save it as CSV UTF-8.") from None
-    delimiter = max(readings, key=lambda delimiter: _regularity(readings[delimiter]))
-    rows = readings[delimiter]
-    if not rows:
-        raise InputError(f"{path}: the table is empty.")
-    start = _header_row(rows)
-    header, width = rows[start][1], len(rows[start][1])
-    for line, cells in rows[start:]:
-        if len(cells) > width:
-            counts = f"{len(cells)} cells stand under {width} headings"
-            raise InputError(f"{path}: line {line}: {counts}. Quote cells that hold {delimiter!r}.")
-    body = rows[start + 1 :]
-    padded = [cells + [""] * (width - len(cells)) for _, cells in body]
-    return Table(path, header, padded, [line for line, _ in body], delimiter)
-
-
-def filled_rows(text: str, delimiter: str) -> list[tuple[int, list[str]]]:
-    """Each row that is not blank, with its line, up to its last filled cell."""
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    rows = []
-    for row in reader:
+        frame = pandas.read_csv(
+            io.StringIO(delimiter * width + "\n" + text),  # a first row as wide as any other
+            sep=delimiter,
+            names=range(width + 1),
+            dtype=object,
+            na_filter=False,
+            skipinitialspace=True,
+            skip_blank_lines=False,
+        )
+    except pandas.errors.ParserError:
+        raise InputError(f'{path}: a cell opens with " and does not close on its line.') from None
+    rows, numbers, line = [], [], 0
+    for row in frame.to_numpy().tolist():
         cells = [_unguarded(cell.strip()) for cell in row]
         while cells and not cells[-1]:
             cells.pop()
         if cells:
-            rows.append((reader.line_num, cells))
-    return rows
+            rows.append(cells)
+            numbers.append(line)
+        line += 1 + "".join(row).count("\n")
+    if not rows:
+        raise InputError(f"{path}: the table is empty.")
+    return Table(path, [], rows, numbers, delimiter)
 
 
-def _regularity(rows: list[tuple[int, list[str]]]) -> int:
-    """How many rows share the commonest number of cells above one."""
-    return max(Counter(len(cells) for _, cells in rows if len(cells) > 1).values(), default=0)
+def headed(table: Table, header: list[str] | None = None) -> Table:
+    """The cells under this header, or else under the one that they have."""
+    start = header_row(table.rows)
+    if header is None:
+        header, start = table.rows[start], start + 1
+    rows, lines = table.rows[start:], table.lines[start:]
+    for line, cells in zip(lines, rows, strict=True):
+        if len(cells) > len(header):
+            counts = f"{len(cells)} cells stand under {len(header)} headings"
+            advice = f"Quote cells that hold {table.delimiter!r}."
+            raise InputError(f"{table.path}: line {line}: {counts}. {advice}")
+    padded = [cells + [""] * (len(header) - len(cells)) for cells in rows]
+    return table._replace(header=header, rows=padded, lines=lines)
 
 
-def _header_row(rows: list[tuple[int, list[str]]]) -> int:
+def _regularity(lines: list[str], delimiter: str) -> int:
+    """How many lines share the commonest count of this delimiter."""
+    counts = Counter(line.count(delimiter) for line in lines)
+    return max((times for count, times in counts.items() if count), default=0)
+
+
+def header_row(rows: list[list[str]]) -> int:
     """The first row of several filled cells that is no comment, or else the first row."""
-    for index, (_, cells) in enumerate(rows):
+    for index, cells in enumerate(rows):
         comment = cells[0].startswith("#") and cells[0] != "#"
         if sum(map(bool, cells)) > 1 and not comment:
             return index

@@ -29,6 +29,13 @@ def test_a_table_as_people_save_it_reads_the_same(tmp_path, text):
     assert (table.column("name"), table.numbers("x").tolist()) == (["Müller", "b"], [-1.5, 2])
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-32"])
+@pytest.mark.parametrize("label", ["5 µM", "é", "€5", "cœur", "NA", "null", "007", "1e3", "True"])
+def test_a_cell_keeps_its_text_in_any_encoding(tmp_path, encoding, label):
+    (tmp_path / "table.csv").write_bytes(f"file;group\r\na;{label}\r\n".encode(encoding))
+    assert read_table(tmp_path / "table.csv").column("group") == [label]
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [

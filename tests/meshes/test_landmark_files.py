@@ -52,7 +52,7 @@ def test_saved_landmarks_come_back(tmp_path, name):
 @pytest.mark.parametrize(
     ("name", "text", "cause"),
     [
-        ("a.csv", "1,2,3\n4,5,6", "no column is named 'x'"),
+        ("a.csv", "1,2,3,9\n4,5,6,9", "Add a header"),
         ("a.csv", "x,y,z\n1,,3", "line 2"),
         ("a.csv", "name,x,y,z\na,1,2,3\nTotal,1,2,3", "line 3 is a sum"),
         ("a.csv", "x,y,z\n", "no landmark"),
