@@ -1,7 +1,9 @@
 """Shape graphs from tracings, from arrays and from networkx."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -16,12 +18,13 @@ from sgm_jax.geometry.components import (
     edge_keys,
     merge_linked,
 )
-from sgm_jax.geometry.polylines import Paths, resample, step_lengths, visits_at, walk
+from sgm_jax.geometry.polylines import Paths, points_along, resample, step_lengths, visits_at, walk
+from sgm_jax.graphs.neurites import WIDEST_SOMA
 from sgm_jax.graphs.shape_graph import CURVE_POINTS, ShapeGraph, Traced
 from sgm_jax.graphs.tracing import SOMA, Tracing, plain_tracing
 
 MOST_SOMA_FORKS = 2
-WIDEST_LONE_SOMA = 10  # in radii
+SAME_COURSE = 0.02  # of a curve's extent: what rounding, or sampling it anew, may change
 
 
 def graph_of(tracing: Tracing, points: int = CURVE_POINTS) -> ShapeGraph:
@@ -60,9 +63,7 @@ def branch_ends(tracing: Tracing) -> Bool[np.ndarray, " samples"]:
 def _soma_samples(tracing: Tracing) -> Bool[np.ndarray, " samples"]:
     """The samples of the soma's type, unless a program gave that type to a whole tree."""
     typed = tracing.types == SOMA
-    if typed.all() and np.ptp(tracing.points, axis=0).max() > (
-        WIDEST_LONE_SOMA * tracing.radii.max()
-    ):
+    if typed.all() and np.ptp(tracing.points, axis=0).max() > (WIDEST_SOMA * tracing.radii.max()):
         return ~typed
     part = tracing.subset(typed)
     pieces = component_labels(len(part.points), part.links)
@@ -150,6 +151,32 @@ def trace_polylines(
     return replace(tracing, pinned=samples < len(nodes), types=np.where(samples == soma, SOMA, 0))
 
 
+def one_way(
+    nodes: Float[np.ndarray, "n k"],
+    edges: Int[np.ndarray, "m 2"],
+    polylines: Sequence[Float[np.ndarray, "_ k"]],
+) -> Bool[np.ndarray, " m"]:
+    """Which directed edges to keep: all but those that only run back along an earlier one."""
+
+    def course(edge: int, ends: np.ndarray) -> np.ndarray:
+        line = np.vstack([ends[0], _inner_points(polylines[edge], ends), ends[1]])
+        return points_along(line, np.linspace(0, 1, CURVE_POINTS))
+
+    def alike(edge: int, other: int) -> bool:
+        own, others = (course(each, nodes[edges[edge]]) for each in (edge, other))
+        return np.abs(own - others).max() <= SAME_COURSE * np.ptp(own, axis=0).max()
+
+    kept, unpaired = np.ones(len(edges), bool), defaultdict[tuple, list[int]](list)
+    for edge, (start, end) in enumerate(edges.tolist()):
+        twins = [other for other in unpaired[end, start] if alike(edge, other)]
+        if twins:
+            kept[edge] = False
+            unpaired[end, start].remove(twins[0])
+        else:
+            unpaired[start, end].append(edge)
+    return kept
+
+
 def _inner_points(
     line: Float[np.ndarray, "points k"], ends: Float[np.ndarray, "2 k"]
 ) -> Float[np.ndarray, "inner k"]:
@@ -213,11 +240,11 @@ def from_networkx(network: Any, *, position: str = "pos", points: str = "points"
     """The shape graph of any networkx graph, with its nodes first and in their own order.
 
     Args:
-        network: Directions are ignored. Loops and parallel edges are split by added nodes.
+        network: Loops and parallel edges are split by added nodes. Two directed edges that run
+            the same course in opposite directions are one.
         position: The node attribute that holds 2 or 3 coordinates.
         points: The edge attribute that holds a polyline. An edge without it is straight.
     """
-    network = network.to_undirected(as_view=True)
     index, node_data = {key: node for node, key in enumerate(network)}, network.nodes.values()
     if unplaced := [key for key in network if position not in network.nodes[key]]:
         raise InputError(f"Node {unplaced[0]!r} has no {position!r}. Name it with `position=`.")
@@ -227,6 +254,9 @@ def from_networkx(network: Any, *, position: str = "pos", points: str = "points"
     lines = [
         checked(data.get(points, nodes[:0]), points, (None, len(nodes.T))) for *_, data in links
     ]
+    if network.is_directed():
+        kept = one_way(nodes, edges, lines)
+        edges, links, lines = edges[kept], [*compress(links, kept)], [*compress(lines, kept)]
     soma = next((node for node, data in enumerate(node_data) if data.get("soma")), None)
     tracing = trace_polylines(nodes, edges, lines, soma=soma)
 

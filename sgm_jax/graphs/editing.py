@@ -5,7 +5,13 @@ from dataclasses import replace
 import numpy as np
 from jaxtyping import Bool, Int
 
-from sgm_jax.geometry.components import best_in_groups, distinct_links, edge_keys, merge_linked
+from sgm_jax.geometry.components import (
+    best_in_groups,
+    component_labels,
+    distinct_links,
+    edge_keys,
+    merge_linked,
+)
 from sgm_jax.graphs.shape_graph import ShapeGraph
 from sgm_jax.graphs.tracing import SOMA, Tracing, require_some
 
@@ -61,9 +67,30 @@ def smoothed(
     return replace(tracing, points=np.ascontiguousarray(axes.T))
 
 
+def link_types(tracing: Tracing) -> Int[np.ndarray, " links"]:
+    """The type of each link: its child's, unless that is a soma or a node that edges share."""
+    parents, children = tracing.types[tracing.links].T
+    return np.where((children == SOMA) | tracing.pinned[tracing.links[:, 1]], parents, children)
+
+
+def length_by_type(graph: ShapeGraph) -> dict[int, float]:
+    """The length of the branches' stretches of each type, which is what `only_types` keeps."""
+    tracing, _, paths = graph.traced
+    in_branches = np.isin(edge_keys(tracing.links), edge_keys(paths.links))
+    codes, kinds = np.unique(link_types(tracing)[in_branches], return_inverse=True)
+    lengths = np.bincount(kinds, tracing.link_lengths[in_branches])
+    return dict(zip(codes.tolist(), lengths.tolist(), strict=True))
+
+
 def only_types(tracing: Tracing, wanted: Int[np.ndarray, " types"]) -> Tracing:
-    """The samples of these types, and the soma."""
-    require_some(wanted, tracing.types)
-    kept = tracing.subset(np.isin(tracing.types, [*wanted, SOMA]))
-    lost = tracing.link_lengths.sum() - kept.link_lengths.sum()
-    return kept.noting(length_of_other_types=float(lost))
+    """The stretches of these types, each from the sample that it leaves, and a soma they meet."""
+    types, somas = link_types(tracing), tracing.types == SOMA
+    require_some(wanted, np.concatenate([types, tracing.types[somas | (tracing.degrees == 0)]]))
+    chosen = np.isin(types, wanted)
+    kept = np.isin(tracing.types, wanted) & (somas | (tracing.degrees == 0))
+    kept[tracing.links[chosen]] = True
+    bodies = component_labels(len(somas), tracing.links[types == SOMA])
+    kept = np.isin(bodies, bodies[kept])
+    rest = replace(tracing, links=tracing.links[chosen | (types == SOMA)]).subset(kept)
+    lost = tracing.link_lengths.sum() - rest.link_lengths.sum()
+    return rest.noting(length_of_other_types=float(lost))

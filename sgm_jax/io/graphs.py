@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 _IMAGE_SUFFIXES = (".png", ".gif", ".jpg", ".jpeg", ".bmp", ".ppm", ".pgm", ".pbm")
 _TIFF_SUFFIXES = (".tif", ".tiff")
 MASK_SUFFIXES = (*_IMAGE_SUFFIXES, *_TIFF_SUFFIXES)
-GRAPH_SUFFIXES = (".swc", ".npz", ".mat", *MASK_SUFFIXES)
+GRAPH_SUFFIXES = (".swc", ".eswc", ".npz", ".mat", *MASK_SUFFIXES)
 Types = str | Iterable[str | int]
 
 
@@ -40,7 +40,7 @@ def load_graph(
     """Read a tracing, a mask or a stack as a graph, in the file's own coordinates and units.
 
     Args:
-        path: An `.swc`, `.npz` or `.mat` file, or an image. `FILE.mat:G1` names one graph.
+        path: An SWC, `.npz` or `.mat` file, or an image. `FILE.mat:G1` names one graph.
         only: The branch types or mask colours to keep, such as `"dendrite"` or `"red,green"`.
         spacing: The sides x, y(, z) of a mask's pixel, in place of what the file says.
         prune: A mask's twigs go if shorter than this many widths of the vessel they leave.
@@ -123,7 +123,7 @@ def save_graph(graph: ShapeGraph, path: str | PathLike[str], *, overwrite: bool 
 
 def _read_vectors(file: Path, name: str | None) -> ShapeGraph:
     match file.suffix.lower():
-        case ".swc":
+        case ".swc" | ".eswc":
             return _limited_graph(read_swc(file))
         case ".npz":
             return read_npz(file)
@@ -135,7 +135,7 @@ def _read_vectors(file: Path, name: str | None) -> ShapeGraph:
 
 
 def _split_name(path: Path) -> tuple[Path, str | None]:
-    named = re.fullmatch(r"(.+\.mat):(\w+)", path.name, re.IGNORECASE)
+    named = re.fullmatch(r"(.+\.mat):([\w.]+)", path.name, re.IGNORECASE)
     return (path.with_name(named[1]), named[2]) if named else (path, None)
 
 

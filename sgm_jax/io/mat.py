@@ -1,39 +1,55 @@
 """The `.mat` files of SGM-net's authors: structs with the fields `A`, `nodeXY` and `Abeta`."""
 
 import zlib
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from struct import Struct
 from typing import Any
 
 import numpy as np
 from scipy.io import loadmat
+from scipy.io.matlab import mat_struct
 from scipy.sparse import coo_array
 
 from sgm_jax.errors import MOST_BYTES, InputError, require_at_most
-from sgm_jax.graphs.building import checked, graph_from_arrays, trace_polylines
+from sgm_jax.graphs.building import checked, graph_from_arrays, one_way, trace_polylines
 from sgm_jax.graphs.tracing import Tracing
 
 _HEADER, _COMPRESSED = 128, 15  # its bytes, and the type of a packed element
 
 
 def mat_graphs(path: Path) -> dict[str, Any]:
-    """The graph structs in a file, by name: its variables, and the fields of its structs."""
+    """The graph structs in a file, by their own names, or in full where two share one."""
     require_at_most(_unpacked_bytes(path), 4 * MOST_BYTES, "unpacked bytes")
     try:
         variables = loadmat(path, simplify_cells=True)
     except NotImplementedError:
         raise InputError("this is a v7.3 file. In MATLAB, save it with the option -v7.") from None
-    structs = {name: value for name, value in variables.items() if isinstance(value, dict)}
-    structs |= {name: field for struct in structs.values() for name, field in struct.items()}
-    graphs = {
-        name: struct
-        for name, struct in structs.items()
-        if isinstance(struct, dict) and {"A", "nodeXY", "Abeta"} <= struct.keys()
-    }
+    graphs = dict(_graphs_within(variables, ()))
     if not graphs:
         raise InputError("no struct in this file has the fields A, nodeXY and Abeta.")
-    return graphs
+    uses = Counter(route[-1] for route in graphs)
+    return {
+        route[-1] if uses[route[-1]] == 1 and route[-1].isidentifier() else ".".join(route): graph
+        for route, graph in graphs.items()
+    }
+
+
+def _graphs_within(value: Any, route: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """Each graph, after the fields and the places in arrays, from 1, that lead to it."""
+    if isinstance(value, mat_struct):  # as SciPy leaves those in an array of several rows
+        value = vars(value)
+    if isinstance(value, dict) and route and {"A", "nodeXY", "Abeta"} <= value.keys():
+        yield route, value
+    elif isinstance(value, dict):
+        for name, field in value.items():
+            yield from _graphs_within(field, (*route, name))
+    elif isinstance(value, list) or getattr(value, "dtype", None) == np.dtype(object):
+        for number, item in enumerate(value, start=1):
+            yield from _graphs_within(item, (*route, str(number)))
 
 
 def _unpacked_bytes(path: Path) -> int:
@@ -66,8 +82,11 @@ def read_mat(path: Path, name: str | None) -> Tracing:
     count, dimensions = nodes.shape
     curves = checked(struct["Abeta"], "Abeta", (dimensions, None, count, count))
     linked = checked(coo_array(struct["A"]).toarray(), "A", (count, count)) != 0
-    edges = np.argwhere(np.triu(linked) | (linked & ~linked.T))
-    tracing = trace_polylines(nodes, edges, [curves[:, :, start, end].T for start, end in edges])
+    drawn = linked & curves.any(axis=(0, 1))  # A is symmetric even where Abeta is half empty
+    edges = np.argwhere(drawn | (linked & ~drawn.T))
+    lines = [curves[:, :, start, end].T[: None if drawn[start, end] else 0] for start, end in edges]
+    kept = one_way(nodes, edges, lines)
+    tracing = trace_polylines(nodes, edges[kept], [*compress(lines, kept)])
     padding = (tracing.degrees == 0) & ~tracing.points.any(axis=1)
     if padding.all():
         raise InputError(f"{name} holds only padding.")

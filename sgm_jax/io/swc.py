@@ -1,17 +1,24 @@
 """SWC files: a row per sample, with its id, type, position, radius and parent."""
 
 import re
+from decimal import Decimal
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Int
 
 from sgm_jax.errors import LARGEST_COORDINATE, MOST_SAMPLES, InputError, require_at_most
 from sgm_jax.geometry.components import adjacency, component_labels, spanning_parents
+from sgm_jax.graphs.neurites import last_reached, with_neurite_types
 from sgm_jax.graphs.tracing import SOMA, Tracing
-from sgm_jax.io.tables import number_in
+from sgm_jax.io.tables import number_in, read_text
 
 COLUMNS = ("id", "type", "x", "y", "z", "radius", "parent")
+_ROW = np.dtype([(name, int if name in ("id", "type", "parent") else float) for name in COLUMNS])
+_LARGEST_ID = 9e18  # that 64 bits hold
+# Horta centres each neuron, and says here where in the brain that centre is.
+_OFFSET = r"#\s*OFFSET" + 3 * r"[\s,;]+([-+]?\d{1,15}(?:\.\d*)?(?:[eE][-+]?0*\d)?)" + r'[\s,;"]*'
 _STAMP = "# Written by sgm-jax, format 1, {}D"
 # What a row of headings may call each column.
 _HEADINGS = (
@@ -31,36 +38,40 @@ class LineError(InputError):
 
 def read_swc(path: Path) -> Tracing:
     """The samples of an SWC file, in order of id."""
-    # Only comments hold more than ASCII, so a wrong guess of encoding cannot change a number.
-    return parse_swc(path.read_text(encoding="utf-8-sig", errors="replace"))
+    return parse_swc(read_text(path))
 
 
 def parse_swc(text: str) -> Tracing:
     require_at_most(text.count("\n"), MOST_SAMPLES, "lines")
     lines = text.split("\n")
     table, numbers = _parse_table([line.partition("#")[0] for line in lines])
-    order = np.argsort(table[:, 0], kind="stable")
+    order = np.argsort(table["id"], kind="stable")
     table, line_numbers = table[order], np.array(numbers)[order]
-    ids, types, parent_ids = table[:, [0, 1, 6]].astype(np.int64).T
-    parents = _find_parents(ids, parent_ids, line_numbers)
+    parents = _find_parents(table["id"], table["parent"], line_numbers)
 
-    comments = [line.strip() for line in lines if line.lstrip().startswith("#")]
-    flat = _STAMP.format(2) in comments and not table[:, 4].any()
+    comments = [line.strip().lstrip('"') for line in lines if line.lstrip(' \t"').startswith("#")]
+    offsets = [found for line in comments if (found := re.fullmatch(_OFFSET, line))]
+    points = np.column_stack([table[axis] for axis in "xyz"])
+    if offsets:
+        points += [float(number) for number in offsets[0].groups()]
+    flat = _STAMP.format(2) in comments and not points[:, 2].any()
+    spent = {_STAMP.format(2), _STAMP.format(3), *(found[0] for found in offsets)}
     children = np.flatnonzero(parents >= 0)
-    return Tracing(
-        points=table[:, 2 : 4 if flat else 5].copy(),
+    tracing = Tracing(
+        points=points[:, : 2 if flat else 3].copy(),
         links=np.column_stack([parents[children], children]),
-        radii=table[:, 5].copy(),
-        types=types,
-        ids=ids,
+        radii=table["radius"].copy(),
+        types=table["type"].copy(),
+        ids=table["id"].copy(),
         pinned=parents < 0,
-        notes="\n".join(line for line in comments if line not in map(_STAMP.format, (2, 3))),
+        notes="\n".join(line for line in comments if line not in spent),
     )
+    return with_neurite_types(tracing)
 
 
-def _parse_table(lines: list[str]) -> tuple[Float[np.ndarray, "samples 7"], list[int]]:
-    """The seven columns of the lines that are not blank, and the numbers of those lines."""
-    numbers = [number for number, row in enumerate(lines, start=1) if row.strip(' \t\r,;"\x1a')]
+def _parse_table(lines: list[str]) -> tuple[np.ndarray, list[int]]:
+    """A `_ROW` for each line that is not blank, and the numbers of those lines."""
+    numbers = [number for number, row in enumerate(lines, start=1) if row.strip(' \t\r,;"')]
     places = _headed_places(lines[numbers[0] - 1], numbers[0]) if numbers else None
     numbers = numbers[1:] if places else numbers
     if not numbers:
@@ -69,14 +80,13 @@ def _parse_table(lines: list[str]) -> tuple[Float[np.ndarray, "samples 7"], list
     delimiter = _delimiter(rows[0])
     try:
         table = np.loadtxt(rows, delimiter=delimiter, usecols=places, ndmin=2, comments=None)
-        if _usable(table).all():
-            return table, numbers
+        whole = table[:, [0, 1, 6]]
+        if (np.abs(table) <= LARGEST_COORDINATE).all() and (whole == np.floor(whole)).all():
+            return np.rec.fromarrays(list(table.T), _ROW).view(np.ndarray), numbers
     except ValueError:
-        pass  # Row by row is slower, but knows the line and allows a missing radius.
-    table = np.empty((len(rows), 7))
-    for index, (row, line) in enumerate(zip(rows, numbers, strict=True)):
-        table[index] = _parse_row(_words(row, delimiter), places, line)
-    return table, numbers
+        pass  # Row by row is slower, but knows the line, and keeps every digit of a long id.
+    parsed = map(partial(_parse_row, places), (_words(row, delimiter) for row in rows), numbers)
+    return np.fromiter(parsed, _ROW, len(rows)), numbers
 
 
 def _headed_places(row: str, line: int) -> list[int] | None:
@@ -106,31 +116,26 @@ def _delimiter(row: str) -> str | None:
     return "," if "," in row and not spaced else None
 
 
-def _usable(table: Float[np.ndarray, "*rows 7"]) -> Bool[np.ndarray, "*rows 7"]:
-    whole = np.isin(COLUMNS, ["id", "type", "parent"])
-    return (np.abs(table) <= LARGEST_COORDINATE) & (~whole | (table == np.floor(table)))
-
-
-def _parse_row(words: list[str], places: list[int], line: int) -> list[float]:
+def _parse_row(places: list[int], words: list[str], line: int) -> tuple[float, ...]:
     if "\0" in "".join(words):
         raise LineError(line, "this is not plain text. Save the file as UTF-8 or ASCII.")
     if len(words) <= max(places):
         counts = f"{len(words)} of the {max(places) + 1} columns"
         raise LineError(line, f"only {counts} are here ({', '.join(COLUMNS)}).")
-    words = [words[place] for place in places]
-    if words[5].lower() in _MISSING:
-        words[5] = "0"
-    return [_parse_value(word, column, line) for word, column in zip(words, COLUMNS, strict=True)]
+    cells = zip(places, COLUMNS, strict=True)
+    return tuple(_parse_value(words[place], column, line) for place, column in cells)
 
 
 def _parse_value(word: str, column: str, line: int) -> float:
-    value = number_in(word)
-    if not abs(value) <= LARGEST_COORDINATE:
+    if column in ("type", "radius") and word.lower() in _MISSING:
+        return 0
+    value, whole = number_in(word), _ROW[column].kind == "i"
+    if not abs(value) <= (_LARGEST_ID if whole else LARGEST_COORDINATE):
         hint = " Write decimals with a point." if "," in word else ""
         raise LineError(line, f"{column} is {word[:30]!r}, which is not a usable number.{hint}")
-    if column in ("id", "type", "parent") and not value.is_integer():
+    if whole and not value.is_integer():
         raise LineError(line, f"{column} is {word[:30]}, which is not a whole number.")
-    return value
+    return int(Decimal(word)) if whole and value > LARGEST_COORDINATE else value
 
 
 def _find_parents(
@@ -149,7 +154,7 @@ def _find_parents(
     refuse(ids < 0, "id {id} is negative.")
     refuse(np.diff(ids, prepend=-1) == 0, "id {id} is repeated from line {before}.")
     zero_marks_roots = ids[0] > 0 and parent_ids.min() == 0
-    roots = parent_ids < (1 if zero_marks_roots else 0)
+    roots = (parent_ids < (1 if zero_marks_roots else 0)) | (parent_ids == ids)
     rows = np.minimum(np.searchsorted(ids, parent_ids), len(ids) - 1)
     refuse(~roots & (ids[rows] != parent_ids), "parent {parent} of sample {id} is missing.")
     parents = np.where(roots, -1, rows)
@@ -161,10 +166,7 @@ def _on_cycle(parents: Int[np.ndarray, " samples"]) -> Bool[np.ndarray, " sample
     rows = np.arange(len(parents))
     if (parents < rows).all():
         return np.zeros(len(parents), bool)
-    ancestors = np.where(parents < 0, rows, parents)
-    for _ in range(len(parents).bit_length()):
-        ancestors = ancestors[ancestors]
-    return np.isin(rows, ancestors) & (parents >= 0)
+    return np.isin(rows, last_reached(np.where(parents < 0, rows, parents))) & (parents >= 0)
 
 
 def write_swc(tracing: Tracing, path: Path) -> None:

@@ -7,6 +7,8 @@ from scipy.io import savemat
 from small_graphs import CELL, fork_arms, load_image, load_text, outline, swc_text
 
 import sgm_jax as sgm
+from sgm_jax.graphs.editing import length_by_type
+from sgm_jax.io.graphs import named_graphs
 from sgm_jax.statistics.descriptors import describe
 
 ODD_CELL = [(10 * id, kind, x / 3, y, z, r, max(10 * up, -1)) for id, kind, x, y, z, r, up in CELL]
@@ -101,6 +103,34 @@ def test_a_mat_file_gives_the_graph_that_is_named(tmp_path):
     assert describe(graph)["removed"] == {"padding_nodes": 1}
     with pytest.raises(sgm.InputError, match="pair.mat:G1 or pair.mat:G2"):
         sgm.load_graph(tmp_path / "pair.mat")
+
+
+def test_structs_that_share_a_name_are_both_kept(tmp_path):
+    pairs = {"left": {"G1": mat_graph(1)}, "right": {"G1": mat_graph(10)}}
+    savemat(tmp_path / "a.mat", pairs | {"G": np.array([mat_graph(2), mat_graph(3)], object)})
+    found = {at.name: sgm.load_graph(at).lengths.sum() for at in named_graphs(tmp_path / "a.mat")}
+    wanted = {"a.mat:left.G1": 7, "a.mat:right.G1": 70, "a.mat:G.1": 14, "a.mat:G.2": 21}
+    assert found == pytest.approx(wanted)
+
+
+@pytest.mark.parametrize(
+    ("back", "length"), [([(5, 1), (4, 1), (1, 1)], 4), ([(5, 1), (5, 4), (1, 1)], 4 + 8)]
+)
+def test_two_directed_edges_are_one_only_if_they_run_the_same_course(tmp_path, back, length):
+    network = networkx.DiGraph([("a", "b"), ("b", "a", {"points": back})])
+    networkx.set_node_attributes(network, {"a": (1, 1), "b": (5, 1)}, "pos")
+    assert sgm.from_networkx(network).lengths.sum() == pytest.approx(length)
+    curves = np.zeros((2, 3, 2, 2))
+    curves[..., 0, 1], curves[..., 1, 0] = [[1, 3, 5], [1, 1, 1]], np.transpose(back)
+    struct = {"A": 1 - np.eye(2), "nodeXY": [[1, 5], [1, 1]], "Abeta": curves}
+    savemat(tmp_path / "a.mat", {"G": struct})
+    assert sgm.load_graph(tmp_path / "a.mat").lengths.sum() == pytest.approx(length)
+
+
+def test_edges_that_end_at_one_node_keep_their_own_types():
+    network = networkx.DiGraph([("a", "c", {"type": 2}), ("b", "c", {"type": 3})])
+    networkx.set_node_attributes(network, {"a": (3, 0), "b": (0, 6), "c": (0, 0)}, "pos")
+    assert length_by_type(sgm.from_networkx(network)) == pytest.approx({2: 3, 3: 6})
 
 
 def test_a_graph_survives_networkx(tmp_path):

@@ -3,6 +3,7 @@ import pytest
 from small_graphs import CELL, load_text, outline, swc_text
 
 import sgm_jax as sgm
+from sgm_jax.graphs.editing import length_by_type
 from sgm_jax.statistics.descriptors import describe
 
 
@@ -31,6 +32,9 @@ SAVED_AS = {
     "ids with gaps, falling": swc_text(renumbered(lambda id: 100 - 7 * id)),
     "ids as floats": swc_text(renumbered(lambda id: f"{id:.7e}")),
     "huge ids": swc_text(renumbered(lambda id: id + 2**40)),
+    "ids of 18 digits": swc_text(renumbered(lambda id: id + 720575940600000000)),
+    "its own parent": swc_text().replace("-1\n", "1\n"),
+    "UTF-16": swc_text(end="\r\n").encode("utf-16"),
     "0 for no parent": swc_text().replace("-1\n", "0\n"),
     "tabs": swc_text(separator="\t"),
     "commas": swc_text(separator=","),
@@ -54,6 +58,24 @@ SAVED_AS = {
 @pytest.mark.parametrize("form", SAVED_AS)
 def test_a_file_as_people_save_it_gives_the_same_graph(tmp_path, form):
     assert outline(load_text(tmp_path, SAVED_AS[form])) == outline(load_text(tmp_path, swc_text()))
+
+
+def test_long_ids_keep_every_digit(tmp_path):
+    graph = load_text(tmp_path, SAVED_AS["ids of 18 digits"])
+    assert graph.node_names == [f"72057594060000000{id}" for id in (1, 3, 4, 5, 7)]
+
+
+def test_an_eswc_file_and_a_missing_type_load(tmp_path):
+    rows = [(row[0], "NA" if row[1] == 2 else row[1], *row[2:], 0, 1, 0.5) for row in CELL]
+    graph = load_text(tmp_path, swc_text(rows), "cell.eswc")
+    assert length_by_type(graph) == {0: 10, 3: 10, 4: 13}
+
+
+def test_an_offset_is_added_once(tmp_path):
+    graph = load_text(tmp_path, "# OFFSET 76290.25 -42379.5 2.5e3\n" + swc_text())
+    sgm.save_graph(graph, tmp_path / "again.swc")
+    for each in (graph, sgm.load_graph(tmp_path / "again.swc")):
+        assert each.nodes[each.soma].tolist() == [76290.25, -42379.5, 2500]
 
 
 SOMAS = {
@@ -113,7 +135,6 @@ def test_a_long_chain_listed_backwards_loads_and_is_written(tmp_path):
     [
         ("8 3 0 0 0 1 99", "line 9: parent 99 of sample 8 is missing"),
         ("4 3 0 0 0 1 1", "line 9: id 4 is repeated from line 5"),
-        ("8 3 0 0 0 1 8", "line 9: .* cycle"),
         ("8 3 0 0 0 1 9\n9 3 1 0 0 1 10\n10 3 2 0 0 1 8", "line 9: .* cycle"),
         ("8 3 0 NaN 0 1 1", "line 9: y is 'NaN'"),
         ("8 3 0 0 1e999 1 1", "line 9: z is '1e999'"),
@@ -128,7 +149,7 @@ def test_a_fault_is_named_with_its_file_and_line(tmp_path, row, cause):
 
 
 @pytest.mark.parametrize(
-    ("content", "cause"), [(b"", "no samples"), (swc_text().encode("utf-16"), "UTF-8")]
+    ("content", "cause"), [(b"", "no samples"), (b"1 1 0\0 0 0 1 -1", "not plain text")]
 )
 def test_a_file_without_plain_rows_is_refused(tmp_path, content, cause):
     with pytest.raises(sgm.InputError, match=cause):
