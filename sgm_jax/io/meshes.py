@@ -13,12 +13,15 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from sgm_jax.errors import LARGEST_COORDINATE, MOST_BYTES, InputError, require_at_most
-from sgm_jax.io.tables import Rows, parse_rows, read_table, require_lengths, rows_of
+from sgm_jax.io.tables import Rows, parse_rows, read_table, rows_of
 from sgm_jax.meshes.mesh import Mesh, distinct_rows, require_size
 from sgm_jax.runtime.files import atomic_file
 
-_CODES = "bBhHiIfd"
-_TYPES = dict(zip("char uchar short ushort int uint float double".split(), _CODES, strict=True))  # noqa: SIM905
+# PLY's names for the types of `struct`.
+_TYPES = {np.dtype(code).name: code for code in "bBhHiIqQefd"}
+_TYPES |= {"char": "b", "short": "h", "int": "i", "float": "f", "double": "d"}
+_TYPES |= {"uchar": "B", "ushort": "H", "uint": "I"}
+_FULL_COLOUR = {"B": 255, "H": 65535}
 
 _STL_TRIANGLE = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("spare", "<u2")])
 
@@ -27,24 +30,27 @@ def mesh_of(
     vertices: Float[np.ndarray, "n 3"], polygons: Rows, colours: np.ndarray | None = None
 ) -> Mesh:
     """A mesh from 0-based polygons, and colours from 0 to 1 or from 0 to 255."""
-    if not len(polygons.sizes):
+    if not (polygons.sizes >= 3).any():
         raise InputError("there are no faces. Make a surface from the points first.")
-    if not (fine := (np.abs(vertices) < LARGEST_COORDINATE).all(axis=1)).all():
-        raise InputError(f"vertex {fine.argmin() + 1} of the file has no finite position.")
-    require_lengths(polygons.sizes >= 3, "face")
-    require_size(len(vertices), int((polygons.sizes - 2).sum()))
-    vertices = vertices.astype(np.float64)
+    require_size(len(vertices), int(np.maximum(polygons.sizes - 2, 0).sum()))
+    placed = (np.abs(vertices) < LARGEST_COORDINATE).all(axis=1)
+    # Scanners leave NaN where they saw nothing. Such a vertex keeps its number, and no face has it.
+    vertices = np.where(placed[:, None], vertices, vertices[placed][:1].sum(axis=0)).astype(float)
+    faces = _triangles(vertices, polygons)
+    if not placed[faces].all():
+        unplaced = faces[~placed[faces]].min()
+        raise InputError(f"vertex {unplaced + 1} of the file has no finite position.")
     if colours is not None:
         colours = np.nan_to_num(colours.astype(float)).clip(0, 255)
         colours = (colours * (255 if colours.max(initial=0) <= 1 else 1)).round().astype(np.uint8)
-    return Mesh(vertices, _triangles(vertices, polygons), colours)
+    return Mesh(vertices, faces, colours)
 
 
 def _triangles(vertices: Float[np.ndarray, "n 3"], polygons: Rows) -> Int[np.ndarray, "f 3"]:
     """A polygon of k corners becomes k − 2 consecutive triangles, in the file's order."""
-    firsts = np.r_[0, np.cumsum(polygons.sizes - 2)]
+    firsts = np.r_[0, np.cumsum(np.maximum(polygons.sizes - 2, 0))]
     triangles = np.empty((firsts[-1], 3), dtype=np.int64)
-    for size in np.unique(polygons.sizes):
+    for size in np.unique(polygons.sizes[polygons.sizes >= 3]):
         chosen = np.flatnonzero(polygons.sizes == size)
         corners = polygons.values[polygons.starts[chosen, None] + np.arange(size)]
         known = ((corners >= 0) & (corners < len(vertices)) & (corners == corners.round())).all(1)
@@ -69,7 +75,6 @@ def _fans(vertices: Float[np.ndarray, "n 3"], corners: Int[np.ndarray, "p k"]) -
     return fans
 
 
-_TYPES |= {np.dtype(code).name: code for code in _CODES}
 _BYTE_ORDERS = {"ascii": "", "binary_little_endian": "<", "binary_big_endian": ">"}
 _CUT_SHORT = "the file ends before all that its header announces."
 
@@ -93,11 +98,11 @@ def read_ply(data: bytes) -> Mesh:
     order, elements = _header(data[: end.start()].decode("latin-1"))
     lengths = {element.name: element.length for element in elements}
     require_size(lengths.get("vertex", 0), lengths.get("face", 0))
-    while elements and elements[-1].name not in ("vertex", "face"):
+    while elements and elements[-1].name not in ("vertex", "face", "tristrips"):
         elements.pop()
     body = data[end.end() :]
     tables = _binary_tables(body, elements, order) if order else _text_tables(body, elements)
-    vertex, face = tables.get("vertex", {}), tables.get("face", {})
+    vertex = tables.get("vertex", {})
 
     def stacked(*names: str) -> np.ndarray | None:
         if not vertex.keys() >= set(names):
@@ -106,10 +111,33 @@ def read_ply(data: bytes) -> Mesh:
 
     if (points := stacked("x", "y", "z")) is None:
         raise InputError("the vertices have no x, y and z.")
-    polygons = face.get("vertex_indices") or face.get("vertex_index") or rows_of(np.empty((0, 3)))
-    colours = stacked("red", "green", "blue")
-    in_bytes = any(Property("red", "B", None) in element.properties for element in elements)
-    return mesh_of(points, polygons, colours / 255 if in_bytes and colours is not None else colours)
+    faces, strips = (_corners(tables.get(name, {})) for name in ("face", "tristrips"))
+    polygons = _with_strips(faces, strips) if len(strips.sizes) else faces
+    prefix = "diffuse_" if "diffuse_red" in vertex else ""
+    colours = stacked(f"{prefix}red", f"{prefix}green", f"{prefix}blue")
+    if colours is not None:
+        properties = next(element for element in elements if element.name == "vertex").properties
+        code = next(each.code for each in properties if each.name == f"{prefix}red")
+        if code == "B" or (code == "H" and colours.max() > 255):  # some widen bytes unscaled
+            colours = colours / _FULL_COLOUR[code]
+    return mesh_of(points, polygons, colours)
+
+
+def _corners(table: dict[str, Rows]) -> Rows:
+    return table.get("vertex_indices") or table.get("vertex_index") or rows_of(np.empty((0, 3)))
+
+
+def _with_strips(faces: Rows, strips: Rows) -> Rows:
+    """The faces, and then a triangle for each three successive corners of a strip. −1 ends one."""
+    lists = zip(strips.starts, strips.sizes, strict=True)
+    corners = np.concatenate([[*strips.values[at : at + size], -1] for at, size in lists])
+    places = np.arange(len(corners))
+    odd = (places - np.maximum.accumulate(np.where(corners < 0, places, -1))) % 2 == 0
+    triples = np.lib.stride_tricks.sliding_window_view(np.append(corners, [-1, -1]), 3)
+    triples = np.where(odd[:, None], triples[:, [1, 0, 2]], triples)  # all wind the same way
+    added = rows_of(triples[(triples >= 0).all(axis=1)])
+    added = added._replace(starts=added.starts + len(faces.values))
+    return Rows(*map(np.concatenate, zip(faces, added, strict=True)))
 
 
 def _header(text: str) -> tuple[str, list[Element]]:
@@ -123,7 +151,7 @@ def _header(text: str) -> tuple[str, list[Element]]:
             case ["property", kind, name] if elements and kind in _TYPES:
                 elements[-1].properties.append(Property(name, _TYPES[kind], None))
             case ["property", "list", count, kind, name] if (
-                elements and kind in _TYPES and _TYPES.get(count, "f") not in "fd"
+                elements and kind in _TYPES and _TYPES.get(count, "f") not in "efd"
             ):
                 elements[-1].properties.append(Property(name, _TYPES[kind], _TYPES[count]))
             case ["format" | "element" | "property", *_]:
@@ -261,10 +289,10 @@ def _without_comments(data: bytes) -> bytes:
 
 def _read_off(data: bytes) -> Mesh:
     text = _without_comments(data)
-    header = re.match(rb"\s*(?:(?:ST)?(C?)(N?)OFF\s*)?(\d{1,15})[ \t]+(\d{1,15})[ \t\d]*\n", text)
+    header = re.match(rb"\s*(?:((?:ST|C|N){0,3})OFF\s*)?(\d{1,15})[ \t]+(\d{1,15})[ \t\d]*\n", text)
     if header is None:
         raise InputError("this is not a text OFF file: it must start with OFF and the counts.")
-    vertex_count, face_count = int(header[3]), int(header[4])
+    vertex_count, face_count = int(header[2]), int(header[3])
     require_size(vertex_count, face_count)
     rows = parse_rows(text[header.end() :])
     if len(rows.sizes) < vertex_count + face_count:
@@ -272,8 +300,8 @@ def _read_off(data: bytes) -> Mesh:
         raise InputError(f"{announced} are announced, but {len(rows.sizes):,} lines follow.")
     vertices = rows.between(0, vertex_count)
     polygons, _ = rows.between(vertex_count, vertex_count + face_count).split_list("face")
-    first = 6 if header[2] else 3
-    coloured = header[1] and (vertices.sizes >= first + 3).all()
+    first = 6 if b"N" in (header[1] or b"") else 3  # normals come before colours
+    coloured = b"C" in (header[1] or b"") and (vertices.sizes >= first + 3).all()
     colours = vertices.columns(first, first + 3, "vertex") if coloured else None
     return mesh_of(vertices.columns(0, 3, "vertex"), polygons, colours)
 

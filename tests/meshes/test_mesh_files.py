@@ -25,8 +25,8 @@ def ply_header(layout):
     return f"ply\nformat {layout} 1.0\ncomment hello\n{vertex}{face}end_header\n"
 
 
-def binary_ply(order, layout):
-    faces = b"".join(struct.pack(f"{order}B{len(row)}i", len(row), *row) for row in POLYGONS)
+def binary_ply(order, layout, index="i"):
+    faces = b"".join(struct.pack(f"{order}B{len(row)}{index}", len(row), *row) for row in POLYGONS)
     return ply_header(layout).encode() + VERTICES.astype(f"{order}f8").tobytes() + faces
 
 
@@ -41,6 +41,10 @@ FILES = {
     "coloured.off": "COFF\n6 5 0\n"
     + lines(VERTICES, "", " 255 0 9 255")
     + lines(COUNTED, "", " 1 1 1"),
+    "normals and coloured.off": "NCOFF\n6 5 0\n"
+    + lines(VERTICES, "", " 0 0 1 255 0 9 255")
+    + lines(COUNTED),
+    "two corners.off": OFF.replace("6 5 0", "6 6 0").replace("4 0 3", "2 0 1\n4 0 3"),
     "seams.obj": OBJ
     + "g one\n"
     + lines(SEAMS[:2], "f ")
@@ -50,6 +54,12 @@ FILES = {
     "text.ply": ply_header("ascii") + lines(VERTICES) + lines(COUNTED),
     "little.ply": binary_ply("<", "binary_little_endian"),
     "big.ply": binary_ply(">", "binary_big_endian"),
+    "64 bits.ply": binary_ply("<", "binary_little_endian", "q").replace(b" int ", b" int64 "),
+    "coloured in 16 bits.ply": ply_header("ascii").replace(
+        "z\n", "z\n" + lines(zip(["red", "green", "blue"]), "property ushort ")
+    )
+    + lines(VERTICES, "", " 65535 0 2313")
+    + lines(COUNTED),
 }
 CORNERS = VERTICES[FACES]
 FACETS = (
@@ -85,6 +95,19 @@ def test_stl_corners_are_joined_and_numbered_as_they_appear(tmp_path, name):
     np.testing.assert_array_equal(mesh.vertices[mesh.faces], CORNERS)
 
 
+def test_an_unused_vertex_at_nan_keeps_its_number(tmp_path):
+    mesh = load_mesh(written(tmp_path, "a.ply", FILES["text.ply"].replace("9.0", "nan")))
+    np.testing.assert_array_equal(mesh.faces, FACES)
+    np.testing.assert_array_equal(mesh.vertices[mesh.faces], CORNERS)
+    assert np.isfinite(mesh.vertices).all()
+
+
+def test_the_triangles_of_strips_all_wind_one_way(tmp_path):
+    header = ply_header("ascii").replace("face 5", "tristrips 1")
+    mesh = load_mesh(written(tmp_path, "a.ply", header + lines(VERTICES) + "8 1 0 2 3 -1 0 1 5"))
+    assert mesh.faces.tolist() == [[1, 0, 2], [2, 0, 3], [0, 1, 5]]
+
+
 def test_a_concave_polygon_keeps_its_area(tmp_path):
     ell = [[2, 0, 0], [2, 1, 0], [1, 1, 0], [1, 2, 0], [0, 2, 0], [0, 0, 0]]
     assert load_mesh(written(tmp_path, "l.obj", lines(ell, "v ") + "f 1 2 3 4 5 6")).area == 3
@@ -104,7 +127,7 @@ def test_a_saved_mesh_comes_back_exactly(tmp_path):
     [
         ("a.off", OFF[:-9], "lines follow"),
         ("a.off", OFF.replace("3 0 1 5", "3 0 1 6"), "face 1 names a vertex"),
-        ("a.off", OFF.replace("9.0", "nan"), "vertex 5"),
+        ("a.off", OFF.replace("0.5", "nan"), "vertex 6"),
         ("a.off", OFF.replace("0.5", "0,5"), "0,5"),
         ("a.off", "OFF\n9000000000 1 0\n", "limit of 3,000,000"),
         ("a.ply", ply_header("ascii").replace("face 5", "face 900000000"), "limit"),
