@@ -1,11 +1,10 @@
 """The table in which a user pins or forbids pairs of nodes."""
 
-import re
 from os import PathLike
 from pathlib import Path
 
-from sgm_jax.errors import InputError
-from sgm_jax.io.tables import read_table
+from sgm_jax.errors import LARGEST_COORDINATE, InputError
+from sgm_jax.io.tables import number_in, read_table, ungrouped
 from sgm_jax.registration.options import Corrections
 
 
@@ -33,5 +32,8 @@ def read_corrections(path: str | PathLike[str]) -> Corrections:
 
 
 def _name(cell: str) -> str | None:
-    """A column of ids with gaps comes back from pandas or R as `12.0` and `NA`."""
-    return None if cell.casefold() in ("", "na", "nan") else re.sub(r"^(\d+)\.0+$", r"\1", cell)
+    """A column of ids comes back from pandas, NumPy or R as `12.0`, `1.2e+01` and `NA`."""
+    number = number_in(ungrouped(cell))
+    if number.is_integer() and number < LARGEST_COORDINATE and not cell.isdecimal():
+        return str(int(number))
+    return None if cell.casefold() in ("", "na", "nan") else cell

@@ -1,4 +1,4 @@
-"""Landmarks as tables, and as 3D Slicer's .fcsv and .mrk.json."""
+"""Landmarks as tables, as 3D Slicer's .fcsv and .mrk.json, and as Scalismo's .json."""
 
 import csv
 import json
@@ -13,10 +13,10 @@ from sgm_jax.io.tables import (
     MOST_TABLE_BYTES,
     Table,
     headed,
-    header_row,
     number_in,
     read_cells,
     read_text,
+    ungrouped,
     write_table,
 )
 from sgm_jax.meshes.transfer import MOST_LANDMARKS, Landmarks
@@ -30,10 +30,11 @@ _FCSV_COLUMNS = "id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label,desc,associatedNodeID"
 _FCSV_FRAMES = {"0": "RAS", "1": "LPS", "RAS": "RAS", "LPS": "LPS"}
 _AXES = {None: "xyz", "LPS": "lps", "RAS": "ras"}
 _BLANK = {"", "na", "nan"}
+_UNITS = {"", "-", "m", "cm", "mm", "µm", "μm", "um", "nm", "px"}
 
 
 def load_landmarks(path: Path | str) -> Landmarks:
-    """Read .mrk.json, .fcsv, or a table with the columns name, x, y and z.
+    """Read .json, .fcsv, or a table with the columns name, x, y and z, with or without a header.
 
     In a table, the columns l, p, s or r, a, s name a frame, as they do for 3D Slicer.
     """
@@ -42,7 +43,7 @@ def load_landmarks(path: Path | str) -> Landmarks:
         raise InputError(
             f"{path}: a file of landmarks may have {MOST_TABLE_BYTES:,} bytes at most."
         )
-    read = {".json": _read_markups, ".fcsv": _read_fcsv}.get(path.suffix.lower(), _read_csv)
+    read = {".json": _read_json, ".fcsv": _read_fcsv}.get(path.suffix.lower(), _read_csv)
     landmarks = read(path)
     if not landmarks.placed.any():
         raise InputError(f"{path} has no landmark with a position.")
@@ -55,34 +56,46 @@ def load_landmarks(path: Path | str) -> Landmarks:
 
 
 def _read_csv(path: Path) -> Landmarks:
-    cells = read_cells(path, "\t;, ")
-    table = headed(cells, _implied_header(cells))
-    if table.rows and table.rows[-1][0].startswith("```"):  # the end of a block pasted from a chat
-        table = table._replace(rows=table.rows[:-1], lines=table.lines[:-1])
+    table = _with_header(read_cells(path, "\t;, "))
     if table.rows and table.rows[-1][0].casefold() in ("total", "sum"):
         raise InputError(f"{path}: line {table.lines[-1]} is a sum, and no landmark. Remove it.")
-    frame = next((frame for frame, axes in _AXES.items() if all(map(table.find, axes))), None)
+    frame = next(frame for frame, axes in _AXES.items() if all(map(table.find, axes)))
     defined = table.column("defined") if table.find("defined") else ["1"] * len(table.rows)
     placed = [flag.lower() not in ("0", "0.0", "false") for flag in defined]
     return Landmarks(_names(table), _positions(table, _AXES[frame], placed), frame)
 
 
-def _implied_header(table: Table) -> list[str] | None:
-    """The header of a table that has none: three numbers, with or without a name before them."""
-    rows = table.rows[header_row(table.rows) :]
-    first = rows[0]
-    numbers = [
-        cell.lower() in _BLANK or math.isfinite(number_in(cell.replace(",", "."))) for cell in first
-    ]
-    if len(first) < 3 or not all(numbers[1:4]):
-        return None
-    if len(first) == 3:
-        return [*"xyz"] if numbers[0] else None
-    serial = (np.diff([number_in(row[0]) for row in rows]) == 1).all() and first[0] in ("0", "1")
-    if numbers[0] and not (serial and len(first) == 4):
-        advice = "Add a header that says which are x, y and z."
-        raise InputError(f"{table.path}: there are {len(first)} columns of numbers. {advice}")
-    return ["name", *"xyz", *[""] * (max(map(len, rows)) - 4)]
+def _with_header(table: Table) -> Table:
+    """The header is the row that names three axes, even as a comment, as NumPy writes it."""
+    for top, row in enumerate(table.rows):
+        header = [re.sub(r"^# *| *[(\[].*[)\]]$", "", cell) for cell in row]  # as in `x (mm)`
+        header = header[table.delimiter == " " and row[0] == "#" :]
+        if any(set(axes) <= set(map(str.lower, header)) for axes in _AXES.values()):
+            below = {cell.strip("()[]") for row in table.rows[top + 1 : top + 2] for cell in row}
+            return headed(table, header, top + (2 if below <= _UNITS else 1))
+    return _with_implied_header(table)
+
+
+def _with_implied_header(table: Table) -> Table:
+    """Three numbers to a row, with or without a name or a running number before them."""
+    table = table.select([not re.match(r"#(?![A-Z/0]+[!?]?$|\d)", row[0]) for row in table.rows])
+    numbers = [sum(map(_is_number, row)) for row in table.rows]
+    start = next((at for at, count in enumerate(numbers) if count > 1), len(numbers))
+    rows, above = table.rows[start:], table.rows[:start]
+    width = max(map(len, rows), default=0)
+    if rows and all(sum(map(bool, row)) != width for row in above):  # else those are headings
+        firsts = [row[0] for row in rows]
+        if width == 3:
+            return headed(table, [*"xyz"], start)
+        counted = firsts[0] in ("0", "1") and (np.diff([*map(number_in, firsts)]) == 1).all()
+        if width > 3 and ((counted and width == 4) or not all(map(_is_number, firsts))):
+            return headed(table, ["name", *"xyz", *[""] * (width - 4)], start)
+    raise InputError(f"{table.path}: it is not clear which columns are x, y and z. Head them so.")
+
+
+def _is_number(cell: str) -> bool:
+    number = number_in(ungrouped(cell).replace(",", "."))
+    return math.isfinite(number) or cell.lower() in ("na", "nan")
 
 
 def _names(table: Table) -> list[str]:
@@ -113,27 +126,37 @@ def _read_fcsv(path: Path) -> Landmarks:
     header = [*_FCSV_COLUMNS.split(","), "status"]  # Slicer 5 adds it: 2 for a placed point
     rows = [row[: len(header)] for row in table.rows]
     table = table._replace(rows=rows).select([not row[0].startswith("#") for row in rows])
-    table = headed(table, header)
+    table = headed(table, header, 0)
     points = _positions(table, "xyz", [status in ("", "2") for status in table.column("status")])
     return Landmarks(table.column("label"), points, _FCSV_FRAMES[named[1].upper()])
 
 
-def _read_markups(path: Path) -> Landmarks:
+def _read_json(path: Path) -> Landmarks:
     try:
-        markups = json.loads(path.read_bytes())["markups"]
-        (frame,) = {markup.get("coordinateSystem", "LPS") for markup in markups}
-        entries = [entry for markup in markups for entry in markup.get("controlPoints", [])]
-        points = np.full((len(entries), 3), np.nan)
-        for index, entry in enumerate(entries):
-            if entry.get("positionStatus", "defined") == "defined":
-                points[index] = np.array(entry["position"], dtype=float).reshape(3)
-        names = [str(entry.get("label", "")) for entry in entries]
+        document = json.loads(read_text(path))
+        landmarks = (_from_scalismo if isinstance(document, list) else _from_markups)(document)
     except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
-        cause = "this is not a Slicer markups file of control points in one coordinate system."
+        cause = "this is not a Slicer or Scalismo file of 3D points in one coordinate system."
         raise InputError(f"{path}: {cause}") from None
-    if frame not in ("LPS", "RAS"):
-        raise InputError(f"{path}: coordinateSystem is {frame!r}, but must be LPS or RAS.")
-    return Landmarks(names, points, frame)
+    if isinstance(document, dict) and landmarks.frame not in ("LPS", "RAS"):
+        cause = f"coordinateSystem is {landmarks.frame!r}, but must be LPS or RAS."
+        raise InputError(f"{path}: {cause}")
+    return landmarks
+
+
+def _from_scalismo(entries: list[dict]) -> Landmarks:
+    points = np.array([entry["coordinates"] for entry in entries], float).reshape(len(entries), 3)
+    return Landmarks([str(entry["id"]) for entry in entries], points)
+
+
+def _from_markups(document: dict) -> Landmarks:
+    (frame,) = {markup.get("coordinateSystem", "LPS") for markup in document["markups"]}
+    entries = [entry for markup in document["markups"] for entry in markup.get("controlPoints", [])]
+    points = np.full((len(entries), 3), np.nan)
+    for index, entry in enumerate(entries):
+        if entry.get("positionStatus", "defined") == "defined":
+            points[index] = np.array(entry["position"], dtype=float).reshape(3)
+    return Landmarks([str(entry.get("label", "")) for entry in entries], points, frame)
 
 
 def save_landmarks(landmarks: Landmarks, path: Path | str, *, overwrite: bool = False) -> None:

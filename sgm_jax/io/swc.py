@@ -1,5 +1,6 @@
 """SWC files: a row per sample, with its id, type, position, radius and parent."""
 
+import csv
 import re
 from decimal import Decimal
 from functools import partial
@@ -12,7 +13,7 @@ from sgm_jax.errors import LARGEST_COORDINATE, MOST_SAMPLES, InputError, require
 from sgm_jax.geometry.components import adjacency, component_labels, spanning_parents
 from sgm_jax.graphs.neurites import last_reached, with_neurite_types
 from sgm_jax.graphs.tracing import SOMA, Tracing
-from sgm_jax.io.tables import number_in, read_text
+from sgm_jax.io.tables import number_in, read_text, ungrouped
 
 COLUMNS = ("id", "type", "x", "y", "z", "radius", "parent")
 _ROW = np.dtype([(name, int if name in ("id", "type", "parent") else float) for name in COLUMNS])
@@ -70,14 +71,17 @@ def parse_swc(text: str) -> Tracing:
 
 
 def _parse_table(lines: list[str]) -> tuple[np.ndarray, list[int]]:
-    """A `_ROW` for each line that is not blank, and the numbers of those lines."""
+    """A `_ROW` for each line of numbers, and the numbers of those lines."""
     numbers = [number for number, row in enumerate(lines, start=1) if row.strip(' \t\r,;"')]
-    places = _headed_places(lines[numbers[0] - 1], numbers[0]) if numbers else None
-    numbers = numbers[1:] if places else numbers
-    if not numbers:
+    rows = [lines[number - 1] for number in numbers]
+    start = next((at for at, row in enumerate(rows) if _holds_numbers(row)), None)
+    if start is None:
         raise InputError("there are no samples in this file.")
-    rows, places = [lines[number - 1] for number in numbers], places or list(range(7))
-    delimiter = _delimiter(rows[0])
+    headings = map(_headed_places, rows[:start], numbers)  # the other lines there are a title
+    places = next(filter(None, headings), list(range(7)))
+    rows, numbers, delimiter = rows[start:], numbers[start:], _delimiter(rows[start])
+    if delimiter != "," and not any("." in row for row in rows):
+        rows = [row.replace(",", ".") for row in rows]
     try:
         table = np.loadtxt(rows, delimiter=delimiter, usecols=places, ndmin=2, comments=None)
         whole = table[:, [0, 1, 6]]
@@ -87,6 +91,10 @@ def _parse_table(lines: list[str]) -> tuple[np.ndarray, list[int]]:
         pass  # Row by row is slower, but knows the line, and keeps every digit of a long id.
     parsed = map(partial(_parse_row, places), (_words(row, delimiter) for row in rows), numbers)
     return np.fromiter(parsed, _ROW, len(rows)), numbers
+
+
+def _holds_numbers(row: str) -> bool:
+    return np.isfinite([*map(number_in, _words(row, _delimiter(row)))]).sum() > 1
 
 
 def _headed_places(row: str, line: int) -> list[int] | None:
@@ -104,7 +112,9 @@ def _headed_places(row: str, line: int) -> list[int] | None:
 
 
 def _words(row: str, delimiter: str | None) -> list[str]:
-    return [word.strip(' \t\r"') for word in row.split(delimiter, _MOST_COLUMNS)]
+    if delimiter and '"' in row:
+        return [word.strip() for word in next(csv.reader([row], delimiter=delimiter))]
+    return [word.strip(' \t"') for word in row.split(delimiter, _MOST_COLUMNS)]
 
 
 def _delimiter(row: str) -> str | None:
@@ -129,7 +139,7 @@ def _parse_row(places: list[int], words: list[str], line: int) -> tuple[float, .
 def _parse_value(word: str, column: str, line: int) -> float:
     if column in ("type", "radius") and word.lower() in _MISSING:
         return 0
-    value, whole = number_in(word), _ROW[column].kind == "i"
+    value, whole = number_in(ungrouped(word)), _ROW[column].kind == "i"
     if not abs(value) <= (_LARGEST_ID if whole else LARGEST_COORDINATE):
         hint = " Write decimals with a point." if "," in word else ""
         raise LineError(line, f"{column} is {word[:30]!r}, which is not a usable number.{hint}")

@@ -13,6 +13,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 from jaxtyping import Int
@@ -107,22 +108,32 @@ class Table(NamedTuple):
         )
 
     def numbers(self, *names: str) -> np.ndarray:
-        """A column of finite numbers. Between semicolons, a comma is a decimal comma."""
-        values, cells = [], self.column(*names)
-        # Where there are points too, one of the two signs may be there to part thousands.
-        comma = "." if self.delimiter == ";" and "." not in "".join(cells) else ","
-        for line, cell in zip(self.lines, cells, strict=True):
-            values.append(number_in(cell.replace(",", comma)))
-            if not math.isfinite(values[-1]):
-                cause = f"{self.find(*names)} is {cell!r}. Write a plain number, such as -1234.5."
-                raise InputError(f"{self.path}: line {line}: {cause}")
-        return np.array(values)
+        """A column of finite numbers, with decimal points or with decimal commas."""
+        cells = self.column(*names)
+        plain = list(map(ungrouped, cells))
+        # Beside points, or always before three digits, a comma may be there to part thousands.
+        decimal = self.delimiter == ";" or any(
+            re.fullmatch(r"\W?\d+,(?!\d{3}$)\d+", cell) for row in self.rows for cell in row
+        )
+        comma = "." if decimal and "." not in "".join(plain) else ","
+        values = np.array([number_in(cell.replace(",", comma)) for cell in plain])
+        if not (finite := np.isfinite(values)).all():
+            line, cell = self.lines[finite.argmin()], cells[finite.argmin()]
+            cause = f"{self.find(*names)} is {cell!r}. Write a plain number, such as -1234.5."
+            raise InputError(f"{self.path}: line {line}: {cause}")
+        return values
+
+
+def ungrouped(cell: str) -> str:
+    """A number without its marks of thousands, where they cannot be its decimal sign."""
+    grouped = re.fullmatch(r"\W?\d{1,3}([., '])\d{3}(?:\1\d{3})*(?!\1)([.,]\d+)?", cell)
+    return cell.replace(grouped[1], "") if grouped and (grouped[2] or grouped[1] in " '") else cell
 
 
 def number_in(cell: str) -> float:
     """NaN if the cell holds no plain number."""
     try:
-        return float(cell.replace("\N{MINUS SIGN}", "-"))
+        return float(normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-"))
     except ValueError:
         return math.nan
 
@@ -142,16 +153,19 @@ def read_table(path: Path) -> Table:
 
     Blank rows are skipped, and so are a title and `#` comments above the header.
     """
-    return headed(read_cells(path))
+    table = read_cells(path)
+    top = _header_row(table.rows)
+    return headed(table, table.rows[top], top + 1)
 
 
 def read_cells(path: Path, delimiters: str = "\t;,") -> Table:
-    """A table with no header yet: each row that is not blank, up to its last filled cell."""
+    """A table with no header yet: the cells of each row that is not blank."""
     import pandas
 
     if path.stat().st_size > MOST_TABLE_BYTES:
         raise InputError(f"{path}: a table may have at most {MOST_TABLE_BYTES:,} bytes.")
-    text = read_text(path)
+    text = normalize("NFC", read_text(path)).replace("\N{NO-BREAK SPACE}", " ")
+    text = re.sub(r"(?m)^```.*", "", text)  # round a block that was pasted from a chat
     lines = re.sub(r'"[^"\n]*"', "", text).split("\n")
     delimiter = max(delimiters, key=lambda delimiter: _regularity(lines, delimiter))
     width = 1 + max(line.count(delimiter) for line in text.split("\n"))
@@ -180,14 +194,15 @@ def read_cells(path: Path, delimiters: str = "\t;,") -> Table:
         line += 1 + "".join(row).count("\n")
     if not rows:
         raise InputError(f"{path}: the table is empty.")
+    if len({line.count(delimiter) for line in lines if line.strip()}) == 1:
+        # A spreadsheet saves a rectangle, in which a column of remarks may have no heading.
+        width = max(map(len, rows))
+        rows = [cells + [""] * (width - len(cells)) for cells in rows]
     return Table(path, [], rows, numbers, delimiter)
 
 
-def headed(table: Table, header: list[str] | None = None) -> Table:
-    """The cells under this header, or else under the one that they have."""
-    start = header_row(table.rows)
-    if header is None:
-        header, start = table.rows[start], start + 1
+def headed(table: Table, header: list[str], start: int) -> Table:
+    """The rows from `start` on, under this header."""
     rows, lines = table.rows[start:], table.lines[start:]
     for line, cells in zip(lines, rows, strict=True):
         if len(cells) > len(header):
@@ -204,7 +219,7 @@ def _regularity(lines: list[str], delimiter: str) -> int:
     return max((times for count, times in counts.items() if count), default=0)
 
 
-def header_row(rows: list[list[str]]) -> int:
+def _header_row(rows: list[list[str]]) -> int:
     """The first row of several filled cells that is no comment, or else the first row."""
     for index, cells in enumerate(rows):
         comment = cells[0].startswith("#") and cells[0] != "#"
@@ -218,7 +233,7 @@ def _unguarded(cell: str) -> str:
 
 
 def _folded(name: str) -> str:
-    return "_".join(name.casefold().split())
+    return "_".join(normalize("NFKC", name).casefold().split())
 
 
 class Rows(NamedTuple):

@@ -14,6 +14,7 @@ def read(folder, text):
         "a_node,b_node,action\n1,2,pin\n3,,\n4,5,forbid\n",
         "\ufeffAction;A node;B node\r\n;1;2\r\n\r\nPin;3;\r\nFORBID;4;5\r\n",
         "a_node,b_node,confidence,action\n1.0,2.0,0.5,NA\n3.0,NA,1,pin\n4.0,5.0,,forbid\n",
+        "```\na_node,b_node,action\n1e0,2.00e+00,\n3,,\n4,5,forbid\n```",
     ],
 )
 def test_tables_as_people_save_them(tmp_path, text):

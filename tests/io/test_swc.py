@@ -40,6 +40,9 @@ SAVED_AS = {
     "commas": swc_text(separator=","),
     "commas and spaces": swc_text(separator=", "),
     "semicolons": swc_text(separator=";"),
+    "decimal commas": swc_text().replace(".", ","),
+    "semicolons and decimal commas": swc_text(separator=";").replace(".", ","),
+    "a title": "Cell 12 of May;;\n" + swc_text(separator=";"),
     "quotes": swc_text([[f'"{cell}"' for cell in row] for row in CELL], ","),
     "CRLF": swc_text(end="\r\n"),
     "CR": swc_text(end="\r"),
@@ -63,6 +66,11 @@ def test_a_file_as_people_save_it_gives_the_same_graph(tmp_path, form):
 def test_long_ids_keep_every_digit(tmp_path):
     graph = load_text(tmp_path, SAVED_AS["ids of 18 digits"])
     assert graph.node_names == [f"72057594060000000{id}" for id in (1, 3, 4, 5, 7)]
+
+
+def test_a_quoted_comma_shifts_no_column(tmp_path):
+    graph = load_text(tmp_path, '1,3,0,0,0,1,-1\n2,3,"1,200.5",0,0,1,1\n')
+    assert graph.lengths.tolist() == [1200.5]
 
 
 def test_an_eswc_file_and_a_missing_type_load(tmp_path):

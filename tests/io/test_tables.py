@@ -20,6 +20,8 @@ def table_of(folder, text):
     [
         "name,x\nMüller,-1.5\nb,2\n",
         "\ufeffName;X\r\nMüller;-1,5\r\n;\r\nb;2\r\n",
+        "```csv\nname\tx\nMu\N{COMBINING DIAERESIS}ller\t-1,5\nb\t2\n```",
+        "name,x,\nMüller,-1.5,check this\nb,2,\n",
         "x\tname\n\n\N{MINUS SIGN}1.5\t Müller \n2\tb\t\t\n",
         'Cells of May\n# made, by hand\n"name", "x"\n"Müller", "-1.5"\nb,2e0',
     ],
@@ -40,6 +42,7 @@ def test_a_cell_keeps_its_text_in_any_encoding(tmp_path, encoding, label):
     ("text", "cause"),
     [
         ("name;x\na;1.200\nb;2,5\n", "line 3: x is '2,5'"),
+        ("name\tx\na\t1,200\n", "line 2: x is '1,200'"),
         ("name,x\na,1,5\nb,2\n", "line 2: 3 cells stand under 2 headings"),
         ("name,x\na,n/a\n", "line 2: x is 'n/a'"),
         ("name,y\na,1\n", "no column is named 'x'"),
@@ -49,6 +52,11 @@ def test_a_cell_keeps_its_text_in_any_encoding(tmp_path, encoding, label):
 def test_an_ambiguous_table_is_refused(tmp_path, text, cause):
     with pytest.raises(InputError, match=cause):
         table_of(tmp_path, text).numbers("x")
+
+
+@pytest.mark.parametrize("number", ["-1,204.5", "-1.204,5", "-1\xa0204,5", "-1'204.5"])
+def test_marks_of_thousands_are_passed_over(tmp_path, number):
+    assert table_of(tmp_path, f"name;x\na;{number}").numbers("x").tolist() == [-1204.5]
 
 
 def test_a_formula_stays_text_and_reads_back(tmp_path):

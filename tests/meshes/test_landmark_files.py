@@ -22,6 +22,9 @@ FILES = {
     "plain.csv": 'name,x,y,z\nnose,1.5,-2,3\nlost,,,\n"=tail, tip",4,5,6\n',
     "pasted.csv": '```csv\nname,x,y,z\nnose,1.5,-2,3\nlost\n"=tail, tip",4,5,6\n```',
     "excel.csv": "\ufeffZ;Y;X;Label\r\n3;-2;1,5;nose\r\nNA;NA;NA;lost\r\n;;;\r\n6;5;4;=tail, tip",
+    "no header.csv": 'nose,1.5,-2,3\nlost,NA,NA,NA\n"=tail, tip",4,5,6\n',
+    "units.csv": "Skull,,Position\nID,X [mm],Y [mm],Z [mm]\n-,mm,mm,mm\nnose,1.5,-2,3\nlost\n"
+    '"=tail, tip",4,5,6\n',
     "slicer.tsv": "label\tr\ta\ts\tdefined\n"
     "nose\t-1.5\t2\t3\t1\nlost\t0\t0\t0\t0\n=tail, tip\t-4\t-5\t6\t1",
     "old.fcsv": "# CoordinateSystem = 0\n1,-1.5,2,3,0,0,0,1,1,1,0,nose,,\n"
@@ -43,6 +46,33 @@ def test_every_format_gives_the_same_points_in_the_frame_of_the_mesh(tmp_path, n
     np.testing.assert_equal(landmarks[:2], (NAMES, POINTS))
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1.5,-2,3\n4,5,6",
+        "1,5;-2;3\n4;5;6",
+        "# Two points of a skull\n  1.5 -2.0  3e0\n  4.0  5.0  6e0\n",
+        "1\t1.5\t-2\t3\n2\t4\t5\t6",
+        "# z y x\n3 -2 1.5\n6 5 4",
+        "# z,y,x\n3,-2,1.5\n6,5,4",
+    ],
+)
+def test_bare_numbers_are_landmarks_named_by_their_order(tmp_path, text):
+    landmarks = load_landmarks(written(tmp_path, "a.txt", text))
+    np.testing.assert_equal(landmarks[:2], (["1", "2"], POINTS[[0, 2]]))
+
+
+SCALISMO = [
+    {"id": "nose", "coordinates": [1.5, -2, 3], "uncertainty": {"stddevs": [1, 2, 3]}},
+    {"id": "tail", "coordinates": [4, 5, 6], "description": "its tip"},
+]
+
+
+def test_scalismo_landmarks_load(tmp_path):
+    landmarks = load_landmarks(written(tmp_path, "a.json", json.dumps(SCALISMO)))
+    np.testing.assert_equal(landmarks[:3], (["nose", "tail"], POINTS[[0, 2]], None))
+
+
 @pytest.mark.parametrize("name", ["a.csv", "a.fcsv", "a.mrk.json"])
 def test_saved_landmarks_come_back(tmp_path, name):
     save_landmarks(Landmarks(NAMES, POINTS, "RAS"), tmp_path / name)
@@ -52,7 +82,9 @@ def test_saved_landmarks_come_back(tmp_path, name):
 @pytest.mark.parametrize(
     ("name", "text", "cause"),
     [
-        ("a.csv", "1,2,3,9\n4,5,6,9", "Add a header"),
+        ("a.csv", "1,2,3,9\n4,5,6,9", "not clear which columns"),
+        ("a.csv", "depth,row,column\n1,2,3", "not clear which columns"),
+        ("a.csv", "#DIV/0!,2,3\n4,5,6", "line 1: x is '#DIV/0!'"),
         ("a.csv", "x,y,z\n1,,3", "line 2"),
         ("a.csv", "name,x,y,z\na,1,2,3\nTotal,1,2,3", "line 3 is a sum"),
         ("a.csv", "x,y,z\n", "no landmark"),
