@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from sgm_jax.errors import InputError
+from sgm_jax.runtime.inventory import results_in
 
 Loaded = TypeVar("Loaded")
 
@@ -60,7 +61,8 @@ def in_time_order(files: list[Path]) -> list[Path]:
 def list_files(places: Iterable[Path], suffixes: Collection[str]) -> list[Path]:
     """Files in the order given, and in place of a folder its files of these suffixes.
 
-    A folder's files come in natural order. Its hidden files and subfolders are passed over.
+    A folder's files come in natural order. Its hidden files and subfolders are passed over, and
+    so are the results that a command wrote into it.
     """
     files = []
     for place in places:
@@ -68,9 +70,11 @@ def list_files(places: Iterable[Path], suffixes: Collection[str]) -> list[Path]:
             files.append(place)
             continue
         found = [file for file in place.glob("[!.]*") if file.suffix.lower() in suffixes]
-        found = [file for file in found if not file.is_dir()]
+        results = results_in(place)
+        found = [file for file in found if not file.is_dir() and Path(file.name) not in results]
         if not found:
-            raise InputError(f"{place} holds no file that ends in {', '.join(suffixes)}.")
+            kinds = ", ".join(suffixes) + ", but for results: name those one by one" * bool(results)
+            raise InputError(f"{place} holds no file that ends in {kinds}.")
         files += _by_numbers(found)[0]
     return files
 

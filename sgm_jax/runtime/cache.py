@@ -22,6 +22,12 @@ def digest(parts: Iterable[Any]) -> str:
     return state.hexdigest()
 
 
+def file_digest(path: Path) -> str:
+    """A name that follows from the contents of the file alone."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def keep_compiled_code() -> None:
     """Keep traces and compiled code on disk. Call it before JAX is imported.
 

@@ -10,6 +10,7 @@ from jaxtyping import Float, UInt64
 
 from sgm_jax.runtime.cache import digest
 from sgm_jax.runtime.files import atomic_file
+from sgm_jax.runtime.scratch import remove_abandoned
 
 FORMAT = 1
 _ENTRY = np.dtype([("key", "<u8"), ("value", "<f4")])
@@ -27,6 +28,7 @@ def cached_arrays(folder: Path, name: str, make: Callable[[], dict[str, Any]]) -
 
 def look_up(folder: Path, keys: UInt64[np.ndarray, " count"]) -> Float[np.ndarray, " count"]:
     """The value recorded for each key, or NaN."""
+    remove_abandoned(folder)
     values, order = np.full(len(keys), np.nan, np.float32), np.argsort(keys)
     ascending = keys[order]
     for page in folder.glob(f"*.v{FORMAT}.pairs") if len(keys) else ():

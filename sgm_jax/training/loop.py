@@ -2,6 +2,7 @@
 
 import signal
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,6 +21,7 @@ from sgm_jax.runtime.checkpoints import (
     rewind_metrics,
     write_settings,
 )
+from sgm_jax.runtime.files import only_writer
 from sgm_jax.runtime.progress import progress_bar
 from sgm_jax.runtime.weights import FILE_NAME, Weights, load_weights, save_weights
 
@@ -72,9 +74,8 @@ def train(
     checkpoint and raise `SystemExit`.
     """
     settings = {**task.settings, "steps": task.steps, "batch_size": task.batch_size}
-    _claim(folder, settings)
     leader = devices.is_leader()
-    with open_checkpoints(folder / "checkpoints") as checkpoints:
+    with _claimed(folder, settings), open_checkpoints(folder / "checkpoints") as checkpoints:
         fresh = State(task.parameters, jax.jit(task.optimiser.init)(task.parameters))
         done, (state, best) = checkpoints.latest(jax.device_get((fresh, np.array(np.inf))))
         if leader:
@@ -104,15 +105,18 @@ def train(
     return load_weights(folder)
 
 
-def _claim(folder: Path, settings: dict[str, Any]) -> None:
+@contextmanager
+def _claimed(folder: Path, settings: dict[str, Any]) -> Iterator[None]:
     for name in ("steps", "batch_size"):
         if settings[name] < 1:
             raise InputError(f"{name} is {settings[name]}, but must be at least 1.")
     check_settings(folder, settings)
     devices.wait_for_all("settings checked")
-    if devices.is_leader():
-        write_settings(folder, settings)
-    devices.wait_for_all("settings written")
+    with only_writer(folder) if devices.is_leader() else nullcontext():
+        if devices.is_leader():
+            write_settings(folder, settings)
+        devices.wait_for_all("settings written")
+        yield
 
 
 def descend(task: Task, state: State, done: int) -> Iterator[tuple[int, float, State]]:
