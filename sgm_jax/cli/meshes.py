@@ -2,23 +2,30 @@
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import tyro
 
+from sgm_jax import __version__
 from sgm_jax.errors import InputError
 from sgm_jax.io.landmarks import landmark_suffix, load_landmarks, save_landmarks
 from sgm_jax.io.listing import list_files, read_all, short_names
 from sgm_jax.io.meshes import MESH_SUFFIXES, load_mesh, read_vertex_labels, save_mesh
 from sgm_jax.io.tables import write_rows, write_summary, write_table
 from sgm_jax.meshes.mesh import Mesh
-from sgm_jax.meshes.preprocess.refined import refine
+from sgm_jax.meshes.preprocess.refined import RefinedMesh, refine
 from sgm_jax.meshes.transfer import MeshMatch, locate
+from sgm_jax.runtime.cache import digest, file_digest
 from sgm_jax.runtime.files import atomic_folder
+from sgm_jax.runtime.inventory import fingerprints, same_inputs
 from sgm_jax.runtime.progress import progress_bar
+from sgm_jax.runtime.store import cached_arrays
+from sgm_jax.runtime.weights import weights_file
 
+CACHE = ".matches"
 DOUBT = (
     "The shapes may be unrelated, or mirror images (pass --mirror). "
     "`sgm mesh match --landmarks` can settle a hard case."
@@ -44,6 +51,11 @@ class MeshMatching:
     def load(self, path: Path) -> Mesh:
         mesh = load_mesh(path)
         return replace(mesh, frame=mesh.frame or self.frame)
+
+    def key(self, reference: Path) -> str:
+        """The reference and the options, with files known by their contents."""
+        weights = self.weights and file_digest(weights_file(self.weights))
+        return repr((file_digest(reference), vars(self) | {"weights": weights}))
 
     def matcher(self, reference: Mesh) -> Callable[..., MeshMatch]:
         from sgm_jax.meshes.match import mesh_matcher
@@ -71,7 +83,7 @@ def run_mesh_match(
         source: The scan: an OFF, OBJ, PLY or STL file, in any pose and units.
         target: The reference.
         out: The folder for map.csv, summary.json, three PLY files, match.png and match.html.
-        overwrite: Replace those files if the folder has them.
+        overwrite: Replace the results that the folder has.
         landmarks: A few landmarks on the scan, and the same on the reference, to settle a doubt.
     """
     from sgm_jax.reports.mesh import map_table, match_figures, write_views
@@ -114,6 +126,9 @@ def run_mesh_transfer(
 ) -> None:
     """Carry landmarks, labels or colours from a reference mesh to one or many scans.
 
+    A bad scan is reported and passed over. Run it again to go on after a stop, or after mending or
+    adding scans: only the missing ones are matched.
+
     Args:
         reference: The mesh that has them: an OFF, OBJ, PLY or STL file.
         scans: Meshes, or folders of them.
@@ -121,46 +136,89 @@ def run_mesh_transfer(
         landmarks: A table with name, x, y and z, or a .fcsv or .mrk.json file from 3D Slicer.
         labels: A label for each vertex of the reference: one to a line, or a column `label`.
         colours: Carry the colours of the reference's vertices.
-        overwrite: Replace results if the folder has them.
+        overwrite: Replace the results of another run if the folder has them.
     """
     if not (scans and (landmarks or labels or colours)):
         raise InputError("Name a reference, scans, and one of --landmarks, --labels or --colours.")
     from sgm_jax.reports.mesh import match_figures
 
-    files = list(dict.fromkeys(list_files(scans, MESH_SUFFIXES)))
-    names = _file_names(files)
-    inputs = [reference, *files, *filter(None, [landmarks, labels])]
-    with atomic_folder(out, overwrite=overwrite, inputs=inputs) as folder:
-        mesh, placed, rows = matching.load(reference), list[tuple](), []
+    files = list({file.resolve(): file for file in list_files(scans, MESH_SUFFIXES)}.values())
+    given = [reference, *filter(None, [landmarks, labels])]
+    hashes, matching_key = fingerprints(files), matching.key(reference)
+    task = digest(map(str.encode, [matching_key, *fingerprints(given).values()]))
+    carried = {"reference": reference, "landmarks": landmarks, "labels": labels, "colours": colours}
+
+    def continues(earlier: dict[str, Any]) -> bool:
+        same = earlier["task"] == task and colours >= earlier["colours"]
+        return same and same_inputs(earlier["inputs"], hashes)
+
+    results = atomic_folder(out, overwrite=overwrite, inputs=given + files, continues=continues)
+    with results as folder:
+        mesh, placed, rows, failed = matching.load(reference), list[tuple](), [], []
+        with _naming(reference):
+            refined = refine(mesh)
         carriers = [
-            *([_landmark_carrier(mesh, landmarks, folder, placed)] if landmarks else []),
+            *([_landmark_carrier(refined, landmarks, folder, placed)] if landmarks else []),
             *([_label_carrier(mesh, labels, folder)] if labels else []),
             *([_colour_carrier(mesh, reference, folder)] if colours else []),
         ]
-        if len(files) > 1:  # a bad file should not turn up after an hour's work
-            read_all(files, lambda file: len(matching.load(file).faces))
         match_to_reference = matching.matcher(mesh)
         with progress_bar("Matching", len(files), show=len(files) > 1) as advance:
-            for file, name in zip(files, names, strict=True):
-                match = match_to_reference(matching.load(file))
+            for file, name in zip(files, _file_names(files), strict=True):
+                row, place = {"scan": name, "file": str(file)}, str(file.resolve())
+                key = digest(map(str.encode, [__version__, matching_key, hashes[place]]))
+                try:
+                    with _naming(file):
+                        scan = matching.load(file)
+                        match = _kept_match(out / CACHE, key, scan, refined, match_to_reference)
+                except InputError as error:
+                    failed.append(row | {"error": str(error)})
+                    del hashes[place]
+                    advance(note=f"Passed over {error}" * (len(files) > 1))
+                    continue
                 for carry in carriers:
                     carry(match, name)
-                rows.append({"scan": name, "file": str(file), **match_figures(match)})
+                rows.append(row | match_figures(match))
                 advance()
-        write_rows(folder / "scans.csv", list(rows[0]), (row.values() for row in rows))
+        faults = "\n  ".join(row["error"] for row in failed)
+        if not rows:
+            raise InputError("No scan could be matched:\n  " * (len(files) > 1) + faults)
+        header = [*rows[0], "error"]
+        write_rows(folder / "scans.csv", header, (map(row.get, header) for row in rows + failed))
         if landmarks:
             header = ["scan", "name", "x", "y", "z", "confidence"]
             write_rows(folder / "all_landmarks.csv", header, placed)
-        carried = {
-            "reference": reference,
-            "landmarks": landmarks,
-            "labels": labels,
-            "colours": colours,
-        }
-        write_summary(
-            folder / "summary.json", carried | {"settings": vars(matching), "scans": rows}
-        )
+        summary = {"settings": vars(matching), "scans": rows, "failed": failed}
+        write_summary(folder / "summary.json", carried | summary | {"task": task, "inputs": hashes})
     print(*_report(rows, placed, out), sep="\n")
+    if failed:
+        advice = "Mend them, and the same command matches only those"
+        raise InputError(f"{len(failed)} of {len(files)} scans failed. {advice}:\n  {faults}")
+
+
+@contextmanager
+def _naming(file: Path) -> Iterator[None]:
+    """Whatever goes wrong with this mesh becomes an error that names its file."""
+    try:
+        yield
+    except (ArithmeticError, LookupError, MemoryError, OSError, RuntimeError, ValueError) as error:
+        cause = str(error) if isinstance(error, InputError | OSError) else repr(error)
+        raise InputError(cause if cause.startswith(str(file)) else f"{file}: {cause}") from error
+
+
+def _kept_match(
+    folder: Path, key: str, scan: Mesh, reference: RefinedMesh, find: Callable[[Mesh], MeshMatch]
+) -> MeshMatch:
+    """The match that an earlier run kept under this key, or else a new one, which is kept."""
+    fresh: list[MeshMatch] = []
+
+    def arrays() -> dict[str, Any]:
+        fresh.append(find(scan))
+        return {name: value for name, value in vars(fresh[0]).items() if name != "refined"}
+
+    kept = cached_arrays(folder, key, arrays)
+    parts = {name: value if value.ndim else value.item() for name, value in kept.items()}
+    return fresh[0] if fresh else MeshMatch(**parts, refined=(refine(scan), reference))
 
 
 def _file_names(files: list[Path]) -> list[str]:
@@ -171,9 +229,11 @@ def _file_names(files: list[Path]) -> list[str]:
     return names
 
 
-def _landmark_carrier(reference: Mesh, path: Path, folder: Path, rows: list[tuple]) -> Carrier:
+def _landmark_carrier(
+    reference: RefinedMesh, path: Path, folder: Path, rows: list[tuple]
+) -> Carrier:
     landmarks = load_landmarks(path)
-    locate(refine(reference), landmarks.select(landmarks.placed), "the reference")
+    locate(reference, landmarks.select(landmarks.placed), "the reference")
 
     def carry(match: MeshMatch, scan: str) -> None:
         found, confidence = match.carry_landmarks(landmarks)
