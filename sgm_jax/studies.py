@@ -12,7 +12,14 @@ from jaxtyping import Float
 from sgm_jax.errors import InputError
 from sgm_jax.graphs.shape_graph import ShapeGraph
 from sgm_jax.io.graphs import read_graphs
-from sgm_jax.io.specimens import listed, read_labels, specimen_files
+from sgm_jax.io.specimens import (
+    NO_BLOCKS,
+    LabelCase,
+    listed,
+    read_groups,
+    read_labels,
+    specimen_files,
+)
 from sgm_jax.statistics.comparison import (
     Comparison,
     check_permutations,
@@ -35,7 +42,8 @@ def pairwise_distances(graphs: Shapes, **options: Any) -> Float[np.ndarray, "N N
     Args:
         graphs: Graphs, or files and folders.
         options: Those of `register` but `fixed`, and `measure` ("shape" or "raw"), `detail`,
-            `keep_size`, `axons`, `cache` and `progress`. See docs/study.md.
+            `keep_size`, `axons`, `cache` and `progress`. `align` is "rigid" by default.
+            See docs/study.md.
     """
     return _study(_opened(graphs)[1], options).distances
 
@@ -47,6 +55,7 @@ def nearest(
     count: int = 5,
     labels: Sequence[str] | Place | None = None,
     by: str | None = None,
+    label_case: LabelCase = "ask",
     **options: Any,
 ) -> Neighbours:
     """The `count` shapes of the library that are closest to each query, and their commonest label.
@@ -55,7 +64,12 @@ def nearest(
     A query that is itself in the library is not its own neighbour.
     """
     (files, graphs), (query_files, query_graphs) = _opened(library), _opened(queries)
-    known = None if labels is None else _labels(labels, by, files, len(graphs))
+    if isinstance(labels, str | PathLike):
+        files, by = _for_table(files, by)
+        (labels,) = read_labels(Path(labels), files, [by], label_case)
+    if labels is not None and len(labels) != len(graphs):
+        raise InputError(f"There are {len(graphs)} specimens, but {len(labels)} labels.")
+    known = None if labels is None else list(labels)
     places = {key: index for index, key in enumerate(_identities(files, graphs))}
     everything, rows = list(graphs), []
     for key, graph in zip(_identities(query_files, query_graphs), query_graphs, strict=True):
@@ -83,6 +97,7 @@ def compare(
     *,
     by: str | None = None,
     block: Sequence[Any] | str | None = None,
+    label_case: LabelCase = "ask",
     permutations: int = 9999,
     seed: int = 0,
     **options: Any,
@@ -94,19 +109,29 @@ def compare(
         labels: A label for each graph, or a table that has a row for each file.
         by: The table's column of labels.
         block: What makes specimens dependent, such as their animal: a value for each graph, or
-            the table's column.
+            the table's column. If the table seems to have one, name it or say "none".
+        label_case: Whether to "keep" or "ignore" letter case, if the table has `Ww` and `ww`.
         permutations: How many to draw. If the design allows no more, all are tried.
         seed: Of the permutations.
         options: Those of `pairwise_distances`.
     """
     check_permutations(permutations, seed)
     files, graphs = _opened(graphs)
-    if isinstance(block, str):
-        if not isinstance(labels, str | PathLike):
-            raise InputError("block names a column, so labels must be a table.")
-        block = _labels(labels, block, files, len(graphs))
-    grouping = grouping_of(_labels(labels, by, files, len(graphs)), block, len(graphs))
-    return compare_groups(_study(graphs, options), grouping, permutations, seed)
+    blocks = None if isinstance(block, str) else block
+    if isinstance(labels, str | PathLike):
+        files, by = _for_table(files, by)
+        column = block if isinstance(block, str | None) else NO_BLOCKS
+        labels, named, doubts = read_groups(Path(labels), files, by, column, label_case)
+        blocks = named or blocks
+        for doubt in doubts:
+            warnings.warn(doubt, stacklevel=2)
+    elif isinstance(block, str) and block != NO_BLOCKS:
+        raise InputError("block names a column, so labels must be a table.")
+    grouping, study = grouping_of(labels, blocks, len(graphs)), _study(graphs, options)
+    if study.repeats:
+        which = listed([" = ".join(map(str, copies)) for copies in study.repeats])
+        warnings.warn(f"Some graphs are there twice: {which}.", stacklevel=2)
+    return compare_groups(study, grouping, permutations, seed)
 
 
 def _opened(shapes: Shapes) -> tuple[list[Path] | None, list[ShapeGraph]]:
@@ -125,22 +150,16 @@ def _identities(files: list[Path] | None, graphs: list[ShapeGraph]) -> Sequence[
     return [file.resolve() for file in files] if files else graphs
 
 
-def _labels(
-    labels: Sequence[Any] | Place, column: str | None, files: list[Path] | None, count: int
-) -> Sequence[Any]:
-    if isinstance(labels, str | PathLike):
-        if files is None or column is None:
-            raise InputError("A table of labels needs files or folders, and its column in `by`.")
-        return read_labels(Path(labels), files, [column])[0]
-    if len(labels) != count:
-        raise InputError(f"There are {count} specimens, but {len(labels)} labels.")
-    return list(labels)
+def _for_table(files: list[Path] | None, column: str | None) -> tuple[list[Path], str]:
+    if files is None or column is None:
+        raise InputError("A table of labels needs files or folders, and its column in `by`.")
+    return files, column
 
 
 def _study(graphs: list[ShapeGraph], options: dict[str, Any]) -> Study:
     study = prepare_study(graphs, Settings(**options))
-    if study.unflipped.any():
-        which = listed([str(index) for index in np.flatnonzero(study.unflipped)])
-        message = f"Graphs {which} look like mirror images of the others. Pass mirror=True."
-        warnings.warn(message, stacklevel=3)
+    if study.flipped.any() and options.get("mirror", "auto") == "auto":
+        which = listed([str(index) for index in np.flatnonzero(study.flipped)])
+        found = f"Graphs {which} look like mirror images of the others, and were flipped"
+        warnings.warn(f"{found}. mirror=False leaves them as they are.", stacklevel=3)
     return study

@@ -6,13 +6,20 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path
+from shlex import quote
+from typing import Literal, NamedTuple, get_args
 
 from sgm_jax.errors import MOST_SPECIMENS, InputError, require_at_most
 from sgm_jax.io.graphs import GRAPH_SUFFIXES
 from sgm_jax.io.listing import list_files, short_names
 from sgm_jax.io.tables import Table, read_table
+from sgm_jax.registration.options import require_choice
+from sgm_jax.statistics.blocks import looks_like_blocks
 
-_NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "?"}
+LabelCase = Literal["ask", "keep", "ignore"]
+
+NO_BLOCKS = "none"
+_NO_VALUE = {"", "na", "n/a", "nan", "?", "#n/a", "#ref!", "#value!", "#name?", "#div/0!"}
 
 
 def specimen_files(places: Iterable[str | PathLike[str]]) -> list[Path]:
@@ -36,20 +43,67 @@ def listed(names: Sequence[str], most: int = 8) -> str:
     return ", ".join(names[:most]) + more
 
 
-def read_labels(path: Path, files: Sequence[Path], columns: Sequence[str]) -> list[list[str]]:
+def read_labels(
+    path: Path, files: Sequence[Path], columns: Sequence[str], case: LabelCase = "ask"
+) -> list[list[str]]:
     """For each of these columns, the value of each file. Rows of other files are passed over.
 
     The column that names the files is the one that names most of them, with or without their
-    extensions and folders. Values that differ only in letter case or a full stop are one.
+    extensions and folders. `case` says what to do with values that differ only in letter case.
     """
     table = read_table(path)
-    cells = [table.column(column) for column in columns]
+    rows = _rows_of(table, files, columns)
+    return [_values(table, files, rows, column, case) for column in columns]
+
+
+class Labels(NamedTuple):
+    """The group and the block of each file."""
+
+    groups: list[str]
+    blocks: list[str] | None
+    warnings: list[str]
+
+
+def read_groups(
+    path: Path, files: Sequence[Path], by: str, block: str | None, case: LabelCase = "ask"
+) -> Labels:
+    """The labels of a comparison. Without `block`, a table that seems to have blocks is refused.
+
+    `block` is a column, several such as "group,mouse" that tell a block together, or "none".
+    """
+    table = read_table(path)
+    parts = [] if not block or block.casefold() == NO_BLOCKS else [block]
+    parts = parts and (parts if table.find(*parts) else parts[0].split(","))
+    rows = _rows_of(table, files, [by, *parts])
+    groups, *columns = (_values(table, files, rows, column, case) for column in [by, *parts])
+    if block and not parts:
+        return Labels(groups, None, [])
+    blocks = [" / ".join(values) for values in zip(*columns, strict=True)] or None
+    # One row for each unit that the test takes to be independent.
+    units = dict(zip(zip(blocks or files, groups, strict=True), rows, strict=True))
+    shared, used = {}, {table.find(column) for column in [by, *parts]}
+    for at, heading in enumerate(table.header):
+        values = [_tidy(table.rows[found[0]][at]) for found in units.values()]
+        values = ["" if value.casefold() in _NO_VALUE else value for value in values]
+        if heading not in used and looks_like_blocks(heading, values, [g for _, g in units]):
+            shared[heading] = len(set(values))
+    if not shared:
+        return Labels(groups, blocks, [])
+    widest, names = min(shared, key=shared.__getitem__), " or ".join(map(repr, shared))
+    if blocks:
+        doubt = f"Several blocks have the same {names}, yet are counted as independent"
+        return Labels(groups, blocks, [f"{doubt}. If they are not, pass --block {quote(widest)}."])
+    raise InputError(
+        f"{path}: several specimens of a group have the same {names}. Those of one animal or image "
+        "are not independent, and a test that counts them so finds differences that are not there. "
+        f"Pass --block {quote(widest)}, or --block {NO_BLOCKS} if they are independent."
+    )
+
+
+def _rows_of(table: Table, files: Sequence[Path], columns: Sequence[str]) -> list[list[int]]:
+    for column in columns:
+        table.column(column)  # a missing one is the first thing to mend
     asked = {table.find(column) for column in columns}
-    rows = _rows_of(table, files, asked)
-    return [_values(table, files, rows, *column) for column in zip(columns, cells, strict=True)]
-
-
-def _rows_of(table: Table, files: Sequence[Path], asked: set[str | None]) -> list[list[int]]:
     readings = [
         _naming_rows([row[at] for row in table.rows], files) for at in range(len(table.header))
     ]
@@ -114,22 +168,33 @@ def _likeness(own: tuple[list[str], str, str], other: tuple[list[str], str, str]
 
 
 def _values(
-    table: Table, files: Sequence[Path], rows: list[list[int]], column: str, cells: list[str]
+    table: Table, files: Sequence[Path], rows: list[list[int]], column: str, case: LabelCase
 ) -> list[str]:
-    spellings: dict[str, str] = {}
-    cells = [spellings.setdefault(cell.casefold().rstrip("."), cell) for cell in map(_tidy, cells)]
-    names = file_names(files)
+    require_choice("label_case", case, get_args(LabelCase))
+    cells, names = list(map(_tidy, table.column(column))), file_names(files)
+    if blank := [
+        name
+        for name, found in zip(names, rows, strict=True)
+        if any(cells[row].casefold() in _NO_VALUE for row in found)
+    ]:
+        advice = "Fill it in, or leave out the file."
+        raise InputError(f"{table.path}: {column} is blank or NA for {listed(blank)}. {advice}")
+    spellings: dict[str, int] = {}  # the first row that has each label
+    for row in sorted(row for found in rows for row in found):
+        label = cells[row].rstrip(".")
+        first = spellings.setdefault(label if case == "keep" else label.casefold(), row)
+        if case == "ask" and cells[first].rstrip(".") != label:
+            both = " and ".join(f"{cells[at]!r} (line {table.lines[at]})" for at in (first, row))
+            raise InputError(
+                f"{table.path}: {column} has both {both}. Pass --label-case keep if letter case "
+                "tells labels apart, or --label-case ignore if it does not."
+            )
+        cells[row] = cells[first]
     for name, found in zip(names, rows, strict=True):
         if len({cells[row] for row in found}) > 1:
             lines = listed([str(table.lines[row]) for row in found])
             raise InputError(f"{table.path}: lines {lines} disagree on the {column} of {name}.")
-    values = [cells[found[0]] for found in rows]
-    if blank := [
-        n for n, value in zip(names, values, strict=True) if value.casefold() in _NO_VALUE
-    ]:
-        advice = "Fill it in, or leave out the file."
-        raise InputError(f"{table.path}: {column} is blank or NA for {listed(blank)}. {advice}")
-    return values
+    return [cells[found[0]] for found in rows]
 
 
 def _tidy(text: str) -> str:

@@ -17,13 +17,14 @@ from sgm_jax.statistics.permutations import (
     Labellings,
     design_of,
     family_p_values,
-    feature_r2,
     holm,
     p_values,
-    permanova_r2,
 )
+from sgm_jax.statistics.spread import Spread, spread_test
 from sgm_jax.statistics.study import Study
+from sgm_jax.statistics.variance import feature_r2, feature_scores, permanova
 
+LEVEL = 0.05  # up to which a p value is called significant
 ASPECTS = ("presence", "length", "course")  # in which a branch may differ
 _MOST_STATISTICS = 30_000_000  # held at once; many branches get fewer permutations
 
@@ -34,10 +35,6 @@ class Grouping(NamedTuple):
     names: list[str]
     groups: Int[np.ndarray, " N"]
     blocks: Int[np.ndarray, " N"]  # without blocks, each specimen is its own
-
-    @property
-    def design(self) -> Design:
-        return design_of(self.groups, self.blocks)
 
     @property
     def blocked(self) -> bool:
@@ -69,7 +66,9 @@ class Comparison:
 
     study: Study
     grouping: Grouping
+    design: Design
     test: GroupTest
+    spread: Spread
     pairs: dict[tuple[str, str], GroupTest]
     pairs_adjusted: dict[tuple[str, str], float]
     classification: Classification
@@ -87,6 +86,17 @@ class Comparison:
         return self.test.effect_size
 
     @property
+    def spread_only(self) -> bool:
+        """Whether the groups differ in spread, and that explains every difference between them."""
+        apart = [pair for pair, test in self.pairs.items() if test.p_value <= LEVEL]
+        explained = self.p_value > LEVEL or all(map(self.spread_explains, apart))
+        return self.spread.p_value <= LEVEL and explained
+
+    def spread_explains(self, pair: tuple[str, str]) -> bool:
+        groups = map(self.grouping.names.index, pair)
+        return self.spread.p_value <= LEVEL and self.spread.encloses(*groups)
+
+    @property
     def ranked_branches(self) -> list[tuple[int, int]]:
         """Each edge of the mean with the aspect in which it differs most, the clearest first."""
         effects, plain, adjusted = self.branch_tests
@@ -98,16 +108,20 @@ class Comparison:
 
 def grouping_of(labels: Sequence, blocks: Sequence | None, count: int) -> Grouping:
     """Check the labels of `count` specimens. Groups come in order of first appearance."""
+    blocks = range(count) if blocks is None else blocks
     for what, values in (("labels", labels), ("blocks", blocks)):
-        if values is not None and len(values) != count:
+        if len(values) != count:
             raise InputError(f"There are {count} specimens, but {len(values)} {what}.")
+        for at, value in enumerate(values):
+            if value is None or str(value) in ("", "nan", "<NA>"):
+                raise InputError(f"{what}[{at}] is {value!r}. Fill it in, or leave out the graph.")
     names, groups = _coded(labels)
     if len(names) < 2:
         raise InputError("A comparison needs two groups, and all specimens have the same label.")
     if len(names) > min(MOST_GROUPS, count - 1):
         found = f"{count} specimens have {len(names)} different labels"
         raise InputError(f"{found}. Compare up to {MOST_GROUPS} groups of several specimens.")
-    codes = _coded(range(count) if blocks is None else blocks)[1]
+    codes = _coded(blocks)[1]
     return Grouping(names, groups, codes if codes.any() else np.arange(count))
 
 
@@ -120,29 +134,33 @@ def check_permutations(permutations: int, seed: int) -> None:
 def group_test(
     distances: Float[np.ndarray, "N N"], design: Design, permutations: int, rng: np.random.Generator
 ) -> GroupTest:
-    shares = permanova_r2(distances, design, design.labellings(permutations, rng))
-    p_value, smallest = float(p_values(shares)), design.smallest_p(permutations)
+    shares, scores = permanova(distances, design, design.labellings(permutations, rng))
+    p_value, smallest = float(p_values(scores)), design.smallest_p(permutations)
     exact = len(shares) == design.arrangements
     return GroupTest(p_value, float(shares[0]), float(shares.mean()), smallest, len(shares), exact)
 
 
 def compare_groups(study: Study, grouping: Grouping, permutations: int, seed: int) -> Comparison:
-    rng, design, distances = np.random.default_rng(seed), grouping.design, study.distances
+    rng, distances = np.random.default_rng(seed), study.distances
+    design = _design(study, grouping, np.arange(len(distances)))
     test = group_test(distances, design, permutations, rng)
-    pairs = _pair_tests(distances, grouping, permutations, rng) or {tuple(grouping.names): test}
+    pairs = _pair_tests(study, grouping, permutations, rng) or {tuple(grouping.names): test}
     adjusted = holm(np.array([pair.p_value for pair in pairs.values()]))
     labellings = design.labellings(permutations, rng)
     rows = [plain_measures(graph) for graph in study.graphs]
     measures = {name: np.array([row[name] for row in rows], float) for name in rows[0]}
+    related = grouping.blocks[study.originals]  # a repeat is held out with its original
     mean = karcher_mean(study)
     affordable = max(_MOST_STATISTICS // (len(ASPECTS) * len(mean.graph.edges)), 199)
     return Comparison(
         study=study,
         grouping=grouping,
+        design=design,
         test=test,
+        spread=spread_test(distances, related, design, labellings),
         pairs=pairs,
         pairs_adjusted=dict(zip(pairs, adjusted.tolist(), strict=True)),
-        classification=cross_validate(distances, grouping.blocks, labellings),
+        classification=cross_validate(distances, related, labellings, design.weights),
         measures=measures,
         measure_tests=_measure_tests(np.column_stack([*measures.values()]), design, labellings),
         mean=mean,
@@ -168,9 +186,10 @@ def branch_tests(mean: Mean, design: Design, labellings: Labellings) -> Tests:
         (relative_lengths(mean)[..., None], whole),
         (shapes, whole),
     ]
-    shares = np.stack([feature_r2(*aspect, design, labellings) for aspect in aspects], axis=-1)
-    adjusted = family_p_values(shares.reshape(len(shares), -1)).reshape(shares.shape[1:])
-    return Tests(shares[0], p_values(shares), adjusted)
+    scores = np.stack([feature_scores(*aspect, design, labellings) for aspect in aspects], axis=-1)
+    adjusted = family_p_values(scores.reshape(len(scores), -1)).reshape(scores.shape[1:])
+    effects = np.stack([feature_r2(*aspect, design) for aspect in aspects], axis=-1)
+    return Tests(effects, p_values(scores), adjusted)
 
 
 def relative_lengths(mean: Mean) -> Float[np.ndarray, "N m"]:
@@ -186,15 +205,21 @@ def relative_lengths(mean: Mean) -> Float[np.ndarray, "N m"]:
     return np.ma.log((ratios + floor) / (mean.graph.lengths + floor)).filled(0)
 
 
+def _design(study: Study, grouping: Grouping, at: Int[np.ndarray, " chosen"]) -> Design:
+    """The design of these specimens. One that is there twice is one unit."""
+    blocks = grouping.blocks[at] if grouping.blocked else None
+    return design_of(grouping.groups[at], blocks, study.originals[at])
+
+
 def _pair_tests(
-    distances: np.ndarray, grouping: Grouping, permutations: int, rng: np.random.Generator
+    study: Study, grouping: Grouping, permutations: int, rng: np.random.Generator
 ) -> dict[tuple, GroupTest]:
     """A test for every two groups, if there are more than two."""
-    names, groups, blocks = grouping
+    names, groups = grouping.names, grouping.groups
     tests = {}
     for first, second in itertools.combinations(range(len(names)), 2) if len(names) > 2 else ():
         at = np.flatnonzero((groups == first) | (groups == second))
-        part, design = distances[np.ix_(at, at)], design_of(groups[at], blocks[at])
+        part, design = study.distances[np.ix_(at, at)], _design(study, grouping, at)
         tests[names[first], names[second]] = group_test(part, design, permutations, rng)
     return tests
 
@@ -207,8 +232,9 @@ def _measure_tests(
     ranks = np.column_stack(
         [sum(np.searchsorted(np.sort(x), x, side) for side in ("left", "right")) for x in values.T]
     )
-    shares = feature_r2(1.0 * ranks[..., None], ~np.isnan(values), design, labellings)
-    return Tests(shares[0], p_values(shares), family_p_values(shares))
+    ranked = 1.0 * ranks[..., None], ~np.isnan(values)
+    scores = feature_scores(*ranked, design, labellings)
+    return Tests(feature_r2(*ranked, design), p_values(scores), family_p_values(scores))
 
 
 def _coded(values: Sequence) -> tuple[list[str], Int[np.ndarray, " N"]]:

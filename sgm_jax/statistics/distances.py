@@ -28,9 +28,11 @@ from sgm_jax.registration.pair import Preparations
 from sgm_jax.registration.register import registration
 from sgm_jax.registration.rigid import Cloud, PoseSearch, Sketch, Survey, cloud_of, register_padded
 from sgm_jax.runtime.batches import Plan, Program, plans_at_once, run_plans
+from sgm_jax.runtime.cache import file_digest
 from sgm_jax.runtime.devices import as_on_leader, gather, is_leader, stack
 from sgm_jax.runtime.progress import progress_bar
 from sgm_jax.runtime.store import key_of, look_up, record
+from sgm_jax.runtime.weights import weights_file
 from sgm_jax.statistics.backbone import Forms, flipped
 from sgm_jax.statistics.settings import Settings
 
@@ -172,10 +174,10 @@ def shape_distance(
 
 def _keys(specimens: Sequence[Forms], pairs: Pairs, settings: Settings) -> UInt64[np.ndarray, " p"]:
     """A key for each pair, which changes with anything that its distance depends on."""
-    terms = (__version__, settings.measure, settings.detail, settings.matching)
-    weights = sorted(Path(settings.weights).rglob("*")) if settings.weights else []
-    light = _is_light(settings)
-    stamp = repr((terms, light or settings.mirror, [file.stat().st_mtime_ns for file in weights]))
+    weights = settings.weights and file_digest(weights_file(settings.weights))
+    mirror = bool(settings.mirror) and not _is_light(settings)  # which takes sides as they come
+    matching = settings.matching | {"mirror": mirror, "weights": weights}
+    stamp = repr((__version__, settings.measure, settings.detail, matching))
     own = np.array([key_of(stamp.encode(), *_contents(forms)) for forms in specimens])
     return own[pairs[:, 0]] * _ODD + own[pairs[:, 1]]
 

@@ -63,9 +63,15 @@ class Classification(NamedTuple):
 
 
 def cross_validate(
-    distances: Float[np.ndarray, "N N"], blocks: Int[np.ndarray, " N"], labellings: Labellings
+    distances: Float[np.ndarray, "N N"],
+    blocks: Int[np.ndarray, " N"],
+    labellings: Labellings,
+    shares: Float[np.ndarray, " N"] | float = 1.0,
 ) -> Classification:
-    """A vote counts for less the larger its group, so that no group wins by its size."""
+    """A vote counts for less the larger its group, so that no group wins by its size.
+
+    In the balanced accuracy, each specimen counts for its share of its unit.
+    """
     together = blocks[:, None] == blocks
     nearest = np.argsort(np.where(together, np.inf, distances), 1, kind="stable")[:, :NEIGHBOURS]
     by_rank = 1 + 1e-3 * 0.5 ** np.arange(nearest.shape[1])  # a tie goes to the nearest
@@ -78,7 +84,7 @@ def cross_validate(
 
     def balanced(members: np.ndarray) -> np.ndarray:
         right = members * (predictions(members)[:, None] == np.arange(members.shape[1])[:, None])
-        return np.mean(right.sum(axis=2) / members.sum(axis=2), axis=1)
+        return np.mean(np.sum(right * shares, axis=2) / np.sum(members * shares, axis=2), axis=1)
 
     scores = np.concatenate([balanced(few) for few in memberships(labellings, nearest.size)])
     groups, observed = labellings[0], next(memberships(labellings[:1], 1))

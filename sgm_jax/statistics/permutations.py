@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 
 Labellings = Int[np.ndarray, "labellings N"]  # the first is the observed one
 _ROUNDING = 1e-5  # statistics this close, for their spread, are tied
@@ -15,11 +15,19 @@ _CELLS_AT_ONCE = 4_000_000
 
 
 class Design(NamedTuple):
-    """A unit is what carries one label. The units of a stratum may exchange theirs."""
+    """A unit is what carries one label. The units of a stratum may exchange theirs.
+
+    In every test each unit weighs the same, however many specimens it has.
+    """
 
     units: Int[np.ndarray, " N"]  # of each specimen
     groups: Int[np.ndarray, " units"]
     strata: Int[np.ndarray, " units"]
+
+    @property
+    def weights(self) -> Float[np.ndarray, " N"]:
+        """Each specimen's share of its unit."""
+        return 1 / np.bincount(self.units)[self.units]
 
     @property
     def arrangements(self) -> int:
@@ -49,14 +57,13 @@ class Design(NamedTuple):
                 dealt[:, at] = rng.permuted(dealt[:, at], axis=1)
         return np.vstack([self.groups, dealt], dtype=np.int16)[:, self.units]
 
-    def centred(self, values: np.ndarray, known: np.ndarray | bool = True) -> np.ndarray:
-        """Each specimen's values less the mean of its stratum's, and 0 where not `known`."""
-        known = np.broadcast_to(known, values.shape)
-        result = np.where(known, values, 0.0)
-        for stratum in np.unique(self.strata):
-            at = self.strata[self.units] == stratum
-            result[at] -= known[at] * result[at].sum(axis=0) / np.maximum(known[at].sum(axis=0), 1)
-        return result
+    def of_units(self, labellings: Labellings) -> Int[np.ndarray, "labellings units"]:
+        return labellings[:, np.unique(self.units, return_index=True)[1]]
+
+    def contrasts(self, members: Float[np.ndarray, "*few groups units"]) -> np.ndarray:
+        """Indicators of the groups, less their mean in each stratum."""
+        counts = self._counts()
+        return members - (counts / counts.sum(axis=1, keepdims=True).clip(1))[self.strata].T
 
     def _counts(self) -> Int[np.ndarray, "strata groups"]:
         counts = np.zeros((self.strata.max() + 1, self.groups.max() + 1), int)
@@ -64,13 +71,20 @@ class Design(NamedTuple):
         return counts
 
 
-def design_of(groups: np.ndarray, blocks: np.ndarray | None = None) -> Design:
-    """Blocks of one label exchange it as wholes; within any other, the specimens do."""
+def design_of(
+    groups: np.ndarray, blocks: np.ndarray | None = None, within: np.ndarray | None = None
+) -> Design:
+    """Blocks of one label exchange it as wholes; within any other, the specimens do.
+
+    Specimens of one label that share a value of `within` stay together even there.
+    """
     groups, count = np.unique(groups, return_inverse=True)[1], len(groups)
-    blocks = np.arange(count) if blocks is None else np.unique(blocks, return_inverse=True)[1]
+    within = np.arange(count) if within is None else within
+    parts = np.unique(np.column_stack([within, groups]), axis=0, return_inverse=True)[1]
+    blocks = parts if blocks is None else np.unique(blocks, return_inverse=True)[1]
     mixed = np.bincount(np.unique(np.column_stack([blocks, groups]), axis=0)[:, 0])[blocks] > 1
-    names = np.where(mixed, count + np.arange(count), blocks)
-    _, firsts, units = np.unique(names, return_index=True, return_inverse=True)
+    names = np.column_stack([np.where(mixed, parts, -1), blocks])
+    _, firsts, units = np.unique(names, axis=0, return_index=True, return_inverse=True)
     return Design(units, groups[firsts], np.where(mixed, blocks + 1, 0)[firsts])
 
 
@@ -96,50 +110,6 @@ def memberships(labellings: Labellings, width: int) -> Iterator[Float[np.ndarray
     step = max(_CELLS_AT_ONCE // (len(groups) * max(width, labellings.shape[1])), 1)
     for start in range(0, len(labellings), step):
         yield (labellings[start : start + step, None] == groups).astype(float)
-
-
-def permanova_r2(
-    distances: Float[np.ndarray, "N N"], design: Design, labellings: Labellings
-) -> Float[np.ndarray, " labellings"]:
-    """R²: the share of the squared distances within strata that lies between groups.
-
-    It orders labellings as PERMANOVA's pseudo-F does (Anderson 2001).
-    """
-    products = design.centred(design.centred(-0.5 * distances**2).T)
-    between = [
-        np.sum(np.sum(_times(members, products) * members, axis=2) / members.sum(axis=2), axis=1)
-        for members in memberships(labellings, len(distances))
-    ]
-    return np.concatenate(between) / (np.trace(products) or 1)
-
-
-def feature_r2(
-    features: Float[np.ndarray, "N tests d"],
-    known: Bool[np.ndarray, "N tests"],
-    design: Design,
-    labellings: Labellings,
-) -> Float[np.ndarray, "labellings tests"]:
-    """R² of each feature, among the specimens for which it is known."""
-    centred = design.centred(features, known[..., None])
-    totals, flat = np.sum(centred**2, axis=(0, 2)), centred.reshape(len(centred), -1)
-    totals = np.where(
-        totals > 1e-12 * np.sum(features**2, (0, 2), where=known[..., None]), totals, np.inf
-    )
-
-    def shares(members: np.ndarray) -> np.ndarray:
-        sums = _times(members, flat).reshape(*members.shape[:2], *features.shape[1:])
-        counts = np.maximum(_times(members, known), 1)
-        return (np.einsum("pgtd,pgtd->pgt", sums, sums) / counts).sum(axis=1) / totals
-
-    parts = [
-        shares(members).astype(np.float32) for members in memberships(labellings, flat.shape[1])
-    ]
-    return np.concatenate(parts)
-
-
-def _times(members: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    """`members @ matrix` as one product, which is many times faster than a stack of small ones."""
-    return (members.reshape(-1, len(matrix)) @ matrix).reshape(*members.shape[:2], -1)
 
 
 def p_values(statistics: Float[np.ndarray, "labellings *tests"]) -> Float[np.ndarray, "*tests"]:

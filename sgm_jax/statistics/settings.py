@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal, get_args
 
 from sgm_jax.errors import DETAILS, InputError
-from sgm_jax.registration.options import Options, require_choice
+from sgm_jax.registration.options import Align, Mirror, Options, require_choice
 
 Measure = Literal["shape", "raw"]
 Axons = Literal["auto", "keep", "drop"]
@@ -29,11 +29,20 @@ class Measuring:
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(Measuring, Options):
-    """How the shapes of a study are compared. `mirror` flips some to the side of the majority."""
+    """How the shapes of a study are compared.
 
+    `mirror` flips some to the side of the majority: "auto" only if there clearly are two sides.
+    """
+
+    align: Align = "rigid"
+    mirror: Mirror = "auto"  # type: ignore[assignment]
     progress: bool = False
 
     def __post_init__(self) -> None:
+        if str(self.align) == "auto":  # one matrix must not mix two kinds of match
+            object.__setattr__(self, "align", "rigid")
+        if self.mirror not in (True, False, "auto"):
+            raise InputError(f"mirror is {self.mirror!r}, but must be 'auto', True or False.")
         self.check()
         require_choice("measure", self.measure, get_args(Measure))
         require_choice("axons", self.axons, get_args(Axons))

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 
 from sgm_jax.errors import MOST_SPECIMENS, InputError, require_at_most
 from sgm_jax.geometry.transforms import reflected
@@ -14,16 +14,18 @@ from sgm_jax.graphs.building import graph_of
 from sgm_jax.graphs.canonical import frame_of, in_common_space
 from sgm_jax.graphs.editing import only_types
 from sgm_jax.graphs.shape_graph import ShapeGraph
-from sgm_jax.graphs.tracing import APICAL, AXON, DENDRITE, UNDEFINED
+from sgm_jax.graphs.tracing import APICAL, AXON, DENDRITE
 from sgm_jax.runtime.devices import as_on_leader, is_leader
 from sgm_jax.runtime.store import key_of, look_up, record
 from sgm_jax.statistics import backbone
 from sgm_jax.statistics.backbone import Forms, forms_of
 from sgm_jax.statistics.chirality import find_chirality
 from sgm_jax.statistics.distances import distance_matrix
+from sgm_jax.statistics.repeats import first_copies
 from sgm_jax.statistics.settings import Settings
 
 _TRACED_AXON = 0.15  # of a neuron's length; less is the stub that a tracing of dendrites has
+_CUSTOM_TYPES = 0.25  # of its dendrites' length, the most that types above 4 have in a neuron
 _FEWEST_FOR_SIDES = 4  # fewer always agree on two sides, by chance
 
 
@@ -33,14 +35,25 @@ class Study:
 
     graphs: list[ShapeGraph]
     forms: list[Forms]
-    settings: Settings  # with the unit filled in, if size counts
+    settings: Settings  # with the unit filled in, if size counts, and `mirror` decided
     flipped: Bool[np.ndarray, " N"]
-    unflipped: Bool[np.ndarray, " N"]  # clear mirror images of the rest, left so without `mirror`
+    unflipped: Bool[np.ndarray, " N"]  # clear mirror images of the rest, under `mirror=False`
     lost_axon: Bool[np.ndarray, " N"]
 
     @cached_property
     def distances(self) -> Float[np.ndarray, "N N"]:
         return distance_matrix(self.forms, self.settings)
+
+    @cached_property
+    def originals(self) -> Int[np.ndarray, " N"]:
+        """For each specimen itself, or else the earlier one that it repeats."""
+        return first_copies(self.graphs, self.settings.unit)
+
+    @property
+    def repeats(self) -> list[list[int]]:
+        """Each set of specimens that are one shape."""
+        repeated = np.flatnonzero(np.bincount(self.originals) > 1)
+        return [np.flatnonzero(self.originals == first).tolist() for first in repeated]
 
 
 def prepare_study(graphs: Sequence[ShapeGraph], settings: Settings) -> Study:
@@ -51,21 +64,29 @@ def prepare_study(graphs: Sequence[ShapeGraph], settings: Settings) -> Study:
     if settings.keep_size and settings.unit is None:
         settings = replace(settings, unit=_unit(graphs, settings.cache))
     forms = [forms_of(graph, settings) for graph in graphs]
-
-    flipped = unflipped = np.zeros(len(graphs), bool)
-    if len(graphs) >= (2 if settings.mirror else _FEWEST_FOR_SIDES):
-        shape = replace(settings, measure="shape")
-        sides = find_chirality(
-            forms if settings == shape else [forms_of(g, shape) for g in graphs], shape
-        )
-        flipped, unflipped = (sides.other & on for on in (settings.mirror, not settings.mirror))
-        unflipped &= sides.clear
+    other = _other_side(graphs, forms, settings)
+    flipped = other & bool(settings.mirror)
+    if settings.mirror == "auto":
+        settings = replace(settings, mirror=bool(flipped.any()))
     for index in np.flatnonzero(flipped):
         graphs[index], forms[index] = (
             graphs[index].mapped(reflected),
             backbone.flipped(forms[index]),
         )
-    return Study(graphs, forms, settings, flipped, unflipped, lost_axon)
+    return Study(graphs, forms, settings, flipped, other & ~flipped, lost_axon)
+
+
+def _other_side(
+    graphs: list[ShapeGraph], forms: list[Forms], settings: Settings
+) -> Bool[np.ndarray, " N"]:
+    """The specimens of the rarer side. Unless `mirror` is True, the sides must be clear."""
+    only_if_clear = settings.mirror in ("auto", False)
+    if len(graphs) < (_FEWEST_FOR_SIDES if only_if_clear else 2):
+        return np.zeros(len(graphs), bool)
+    shape = replace(settings, measure="shape")
+    backbones = forms if settings == shape else [forms_of(graph, shape) for graph in graphs]
+    sides = find_chirality(backbones, shape)
+    return sides.other & (sides.clear or not only_if_clear)
 
 
 def typical_radius(graphs: Sequence[ShapeGraph]) -> float:
@@ -91,19 +112,28 @@ def _like_parts(
 ) -> tuple[list[ShapeGraph], Bool[np.ndarray, " N"]]:
     """Axons go if only some neurons have theirs traced: that would outweigh all else."""
     shares = np.array([_axon_share(graph) for graph in graphs])
-    comparable = np.mean(shares > _TRACED_AXON) >= 3 / 4 or settings.measure == "raw"
-    lost = (shares > 0) & {"keep": False, "drop": True, "auto": not comparable}[settings.axons]
-    return [_dendrites(g) if gone else g for g, gone in zip(graphs, lost, strict=True)], lost
+    lost = (shares > 0) & (settings.axons == "drop")
+    if settings.axons == "auto" and settings.measure != "raw":
+        shares *= [_is_neuron(graph) for graph in graphs]
+        lost = (shares > 0) & (np.mean(shares > _TRACED_AXON) < 3 / 4)
+    if bare := (np.flatnonzero(lost & (shares > 1 - 1e-9)) + 1).tolist():
+        raise InputError(f"Specimen {bare[0]} is all axon. Leave it out, or keep the axons.")
+    return [_without_axon(g) if gone else g for g, gone in zip(graphs, lost, strict=True)], lost
 
 
 def _axon_share(graph: ShapeGraph) -> float:
-    """0 unless the types are a neuron's. Other tracings, as of arteries, give 2 another meaning."""
-    types = graph.types
-    if not np.isin(types, [DENDRITE, APICAL]).any() or types.max() > APICAL:
-        return 0
-    return float(graph.lengths[types == AXON].sum() / (graph.lengths.sum() or 1))
+    return float(graph.lengths[graph.types == AXON].sum() / (graph.lengths.sum() or 1))
 
 
-def _dendrites(graph: ShapeGraph) -> ShapeGraph:
-    tracing = only_types(graph.tracing, np.array([UNDEFINED, DENDRITE, APICAL]))
+def _is_neuron(graph: ShapeGraph) -> bool:
+    """Other tracings give the types other meanings: an arterial tree's 2 to 7 are its arteries.
+
+    A neuron may have types above 4 too, as for spines, but they are a small part of it.
+    """
+    dendrites = graph.lengths[np.isin(graph.types, [DENDRITE, APICAL])].sum()
+    return bool(graph.lengths[graph.types > APICAL].sum() < _CUSTOM_TYPES * dendrites)
+
+
+def _without_axon(graph: ShapeGraph) -> ShapeGraph:
+    tracing = only_types(graph.tracing, np.setdiff1d(graph.tracing.types, AXON))
     return graph_of(tracing, graph.curves.shape[1])

@@ -17,7 +17,7 @@ def labels(tmp_path, text, files=FILES):
     "text",
     [
         "file,group\na.1.swc,wt\nB.swc,ko\né.swc,wt\n",
-        "\ufeffFile;Group\r\n\r\nA.1;wt\r\n;\r\nb;ko\r\nÉ; WT. \r\n",
+        "\ufeffFile;Group\r\n\r\nA.1;wt\r\n;\r\nb;ko\r\nÉ; wt. \r\n",
         "Cells\nrow\tgroup\tname\n1\twt\té\n2\tko\tC:\\data\\b.SWC\n3\twt\tcells/a.1\n4\t\tgone\n",
         "file,group\nother/B.swc,wt\ncells/B.swc,ko\na.1,wt\né,wt\né,wt\n",
     ],

@@ -11,7 +11,8 @@ from sgm_jax import InputError
 from sgm_jax.statistics.comparison import group_test, grouping_of
 from sgm_jax.statistics.nearest import cross_validate
 from sgm_jax.statistics.pca import embed
-from sgm_jax.statistics.permutations import design_of, family_p_values, feature_r2, holm
+from sgm_jax.statistics.permutations import design_of, family_p_values, holm
+from sgm_jax.statistics.variance import feature_scores
 
 
 def run_test(values, groups, blocks=None, permutations=9999, seed=0):
@@ -76,7 +77,7 @@ def test_many_tests_raise_a_false_alarm_in_one_study_in_twenty_and_find_the_true
     for _ in range(400):
         features, known = rng.normal(size=(20, 30, 2)), rng.random((20, 30)) < 0.8
         features[::2, 7] += 4
-        p = family_p_values(feature_r2(features, known, design, design.labellings(99, rng)))
+        p = family_p_values(feature_scores(features, known, design, design.labellings(99, rng)))
         assert p[7] <= 0.05
         alarms += np.delete(p, 7).min() <= 0.05
     assert 8 <= alarms <= 30
@@ -85,7 +86,7 @@ def test_many_tests_raise_a_false_alarm_in_one_study_in_twenty_and_find_the_true
 def test_a_feature_that_never_varies_has_no_effect():
     design = design_of(np.arange(9) % 2)
     labellings = design.labellings(99, np.random.default_rng(0))
-    shares = feature_r2(np.full((9, 1, 1), 0.1), np.ones((9, 1), bool), design, labellings)
+    shares = feature_scores(np.full((9, 1, 1), 0.1), np.ones((9, 1), bool), design, labellings)
     assert not shares.any() and family_p_values(shares) == [1]
 
 

@@ -14,7 +14,7 @@ from sgm_jax.reports.pages import resource_text
 from sgm_jax.reports.study import tables
 from sgm_jax.reports.study.pictures import BRANCHES_SHOWN
 from sgm_jax.reports.study.text import findings
-from sgm_jax.statistics.comparison import Comparison
+from sgm_jax.statistics.comparison import LEVEL, Comparison
 
 _HEADINGS = {
     "effect_size": "R²",
@@ -64,8 +64,8 @@ def _whole_shapes(folder: Path, found: Comparison) -> list[str]:
         "<h2>Whole shapes</h2>",
         _paragraph(
             "R² is the share of the variation in shape that lies between the groups. Spread is the "
-            "mean distance between two specimens of a group: if spreads are unlike, a small p may "
-            "mean that one group varies more, and not that its typical shape differs."
+            "mean distance between two independent specimens of a group. Unlike spreads can give a "
+            "small p by themselves, so they have a test of their own."
         ),
         _table(tables.group_table(found)),
         _table(tables.pair_table(found)),
@@ -99,7 +99,7 @@ def _branches(folder: Path, found: Comparison) -> list[str]:
             (folder / "mean.png", "The mean of all specimens, in the files' units."),
             (
                 folder / "branches.png",
-                f"In colour, a corrected p of at most {tables.LEVEL}. Numbers are the table's.",
+                f"In colour, a corrected p of at most {LEVEL}. Numbers are the table's.",
             ),
         ),
         _table(shown),
@@ -172,7 +172,7 @@ def _table(columns: Columns) -> str:
 def _cell(column: str, value: Any) -> str:
     if isinstance(value, str):
         return f"<td>{escape(value.replace('_', ' ') if column == 'measure' else value)}</td>"
-    marked = " significant" * bool(column == "p_adjusted" and value <= tables.LEVEL)
+    marked = " significant" * bool(column == "p_adjusted" and value <= LEVEL)
     return f'<td class="number{marked}">{_number(value)}</td>'
 
 

@@ -16,7 +16,6 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from scipy.cluster.hierarchy import leaves_list
 
 from sgm_jax.graphs.shape_graph import ShapeGraph
-from sgm_jax.reports.study.tables import LEVEL
 from sgm_jax.reports.style import (
     GREY,
     INK,
@@ -28,7 +27,7 @@ from sgm_jax.reports.style import (
     picture,
     view_of,
 )
-from sgm_jax.statistics.comparison import ASPECTS, Comparison
+from sgm_jax.statistics.comparison import ASPECTS, LEVEL, Comparison
 from sgm_jax.statistics.mean import Mean
 from sgm_jax.statistics.pca import Modes, cluster_tree
 

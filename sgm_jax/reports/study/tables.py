@@ -10,11 +10,9 @@ from sgm_jax.graphs.tracing import type_label
 from sgm_jax.io.specimens import listed
 from sgm_jax.io.tables import Columns
 from sgm_jax.reports.match import picked
-from sgm_jax.statistics.comparison import ASPECTS, Comparison
+from sgm_jax.statistics.comparison import ASPECTS, LEVEL, Comparison
 from sgm_jax.statistics.mean import Mean
 from sgm_jax.statistics.study import Study
-
-LEVEL = 0.05  # below which a p value is called significant
 
 
 def study_summary(study: Study, names: Sequence[str]) -> dict[str, Any]:
@@ -26,27 +24,23 @@ def study_summary(study: Study, names: Sequence[str]) -> dict[str, Any]:
         "flipped": list(compress(names, study.flipped)),
         "needs_mirror": list(compress(names, study.unflipped)),
         "axon_left_out": list(compress(names, study.lost_axon)),
+        "repeats": [[names[at] for at in copies] for copies in study.repeats],
         "settings": settings,
     }
 
 
 def study_notes(study: Study, names: Sequence[str]) -> list[str]:
     """What a reader must know about how the specimens were treated."""
-    flipped, unflipped = (
-        list(compress(names, marks)) for marks in (study.flipped, study.unflipped)
-    )
-    notes = []
-    if unflipped:
-        notes.append(
-            f"Warning: {len(unflipped)} of {len(names)} specimens look like mirror images of the "
-            f"others, as left eyes are of right ones: {listed(unflipped)}. "
-            "Pass --mirror, or their side will count as a difference in shape."
-        )
+    flipped, notes = list(compress(names, study.flipped)), []
     if study.settings.mirror:
-        which = f": {listed(flipped, 50)}" if flipped else ""
+        which = f": {listed(flipped, 50)}. Pass --no-mirror if sides should count" * bool(flipped)
         notes.append(
-            f"Flipped {len(flipped)} of {len(names)} specimens to the others' side{which}."
+            f"Flipped {len(flipped)} of {len(names)} specimens, as mirror images of the "
+            f"others{which}."
         )
+    if study.repeats:
+        which = listed([" = ".join(names[at] for at in copies) for copies in study.repeats])
+        notes.append(f"Warning: the same shape is there twice: {which}.")
     if study.lost_axon.any():
         reason = ", because not all cells have theirs traced (--axons keep overrides this)"
         notes.append(f"Axons were left out{reason if study.settings.axons == 'auto' else ''}.")
@@ -112,16 +106,14 @@ def specimen_table(
 
 
 def group_table(found: Comparison) -> Columns:
-    """Each group's size, and its spread: the mean distance between two of its specimens."""
-    members, distances = _members(found), found.study.distances
-    sizes = members.sum(axis=1)
-    spreads = np.sum(members @ distances * members, axis=1) / np.maximum(sizes * (sizes - 1), 1)
+    """Each group's size, and its spread: the mean distance between specimens of two blocks."""
+    members = _members(found)
     blocks = [len(set(found.grouping.blocks[member])) for member in members]
     return {
         "group": found.grouping.names,
-        "specimens": sizes.tolist(),
+        "specimens": members.sum(axis=1).tolist(),
         **({"blocks": blocks} if found.grouping.blocked else {}),
-        "spread": np.where(sizes > 1, spreads, np.nan).tolist(),
+        "spread": found.spread.distances.diagonal().tolist(),
     }
 
 
@@ -177,6 +169,8 @@ def comparison_summary(found: Comparison) -> dict[str, Any]:
     return {
         **found.test._asdict(),
         "permuted": permuted(found),
+        "spread_p_value": found.spread.p_value,
+        "spread_only": found.spread_only,
         "groups": _records(group_table(found)),
         "pairs": _records(pair_table(found)),
         "classification": accuracy,
@@ -189,7 +183,7 @@ def permuted(found: Comparison) -> str:
     """Among what the labels were exchanged."""
     if not found.grouping.blocked:
         return "among specimens"
-    within = found.grouping.design.strata > 0
+    within = found.design.strata > 0
     ways = ["among whole blocks"] * (not within.all()) + ["within blocks"] * bool(within.any())
     return " and ".join(ways)
 

@@ -1,9 +1,13 @@
 """A comparison in words: what it found, and a methods paragraph."""
 
+from collections.abc import Iterator
+
+import numpy as np
+
 from sgm_jax import __version__
 from sgm_jax.io.specimens import listed
-from sgm_jax.reports.study.tables import LEVEL, permuted
-from sgm_jax.statistics.comparison import Comparison
+from sgm_jax.reports.study.tables import permuted
+from sgm_jax.statistics.comparison import LEVEL, Comparison
 from sgm_jax.statistics.nearest import NEIGHBOURS
 from sgm_jax.statistics.study import Study
 
@@ -22,6 +26,8 @@ def findings(found: Comparison) -> list[str]:
     verdict = f"The groups differ{' slightly' * slight} in shape"
     if test.p_value > LEVEL:
         verdict = "No difference in shape was shown"
+    elif found.spread_only:
+        verdict = "The groups differ in spread, and no other difference in shape was shown"
     allowing = "design allows" if test.exact else "design and its permutations allow"
     limit = f"The smallest p that this {allowing} is {test.smallest_p:.2g}"
     if test.smallest_p > LEVEL:
@@ -33,20 +39,54 @@ def findings(found: Comparison) -> list[str]:
     return [
         f"{verdict}: p = {test.p_value:.2g}, R² = {test.effect_size:#.3g} "
         f"({test.chance_effect_size:#.3g} by chance).",
+        *_spread_findings(found),
         f"Labels were permuted {permuted(found)}. {limit}.",
+        *_design_findings(found),
         *([_pair_findings(found)] if len(found.pairs) > 1 else []),
-        f"Plain measures that differ: {listed(measures) or 'none'}.",
-        f"Of the mean's {len(adjusted)} branches, these differ: {listed(branches) or 'none'}.",
+        _differing("plain measures", measures),
+        _differing(f"the mean's {len(adjusted)} branches", branches),
         f"Held-out specimens were told rightly with a balanced accuracy of "
         f"{told.balanced_accuracy:.0%} ({told.chance:.0%} by chance; p = {told.p_value:.2g}).",
     ]
 
 
+def _differing(among: str, names: list[str]) -> str:
+    """A test can show a difference, but never that there is none."""
+    return f"Differences among {among}: {listed(names) or 'none was shown'}."
+
+
+def _spread_findings(found: Comparison) -> Iterator[str]:
+    if found.spread.p_value <= LEVEL:
+        names, spreads = found.grouping.names, found.spread.distances.diagonal()
+        most, least = np.nanargmax(spreads), np.nanargmin(spreads)
+        yield (
+            f"The spread is larger in {names[most]} than in {names[least]}: specimens lie "
+            f"{spreads[most]:#.3g} apart against {spreads[least]:#.3g} "
+            f"(p = {found.spread.p_value:.2g})."
+        )
+
+
+def _design_findings(found: Comparison) -> Iterator[str]:
+    design = found.design
+    cells = np.column_stack([design.strata, design.groups])[design.strata > 0]
+    if found.grouping.blocked and len(np.unique(cells, axis=0)) < len(cells):
+        yield (
+            "A block with several labels was taken as one animal or image. If each group numbers "
+            "its own from 1, name both columns, as in --block group,mouse."
+        )
+    if not found.grouping.blocked and len(design.groups) < len(design.units):
+        yield "Copies of one shape within a group were counted as one specimen."
+
+
 def _pair_findings(found: Comparison) -> str:
     if len(found.pairs) * min(test.smallest_p for test in found.pairs.values()) > LEVEL:
         return f"There are too few replicates for any pair of groups to reach a corrected {LEVEL}."
-    pairs = [" and ".join(pair) for pair, p in found.pairs_adjusted.items() if p <= LEVEL]
-    return f"Pairs of groups that differ: {listed(pairs) or 'none'}."
+    pairs = [
+        " and ".join(pair) + " (in spread)" * found.spread_explains(pair)
+        for pair, p in found.pairs_adjusted.items()
+        if p <= LEVEL
+    ]
+    return _differing("pairs of groups", pairs)
 
 
 def methods(found: Comparison, by: str, block: str | None, seed: int) -> str:
@@ -58,9 +98,11 @@ def methods(found: Comparison, by: str, block: str | None, seed: int) -> str:
     return (
         f"{_distance_methods(found.study)} The {len(grouping.names)} levels of {by} were compared "
         f"by permutational analysis of variance of the distances (PERMANOVA; {tried}), with labels "
-        f"permuted {permuted(found)}{blocks}. The effect size R² is the share of the squared "
-        "distances that lies between groups; where labels vary within blocks, each block's mean "
-        "was removed first. Tests of pairs of groups were corrected by Holm's method. Plain "
+        f"permuted {permuted(found)}{blocks}, and each permuted unit weighing the same. The "
+        "effect size R² is the share of the squared distances that lies between groups; where "
+        "labels vary within blocks, it is the partial R² after blocks. Spreads were compared by "
+        "permuting jackknife pseudo-values of each group's mean distance. Tests of pairs of "
+        "groups were corrected by Holm's method. Plain "
         "measures were tested on ranks. The whole graphs were matched, "
         f"{_POSES[found.mean.align]}, to their Karcher mean, which was computed without the "
         "labels, and each of its branches was tested for presence, length "
