@@ -130,6 +130,7 @@ def batches():
         found = sgm.register_many([copy[:2] for copy in COPIES], align=align)
         for result, copy in zip(found, COPIES, strict=True):
             np.testing.assert_array_equal(result.match, copy.match)
+    assert sgm.register(*CELLS).align == "rigid"  # after all the starts of the deformable search
     assert sgm.track([CELLS[0], COPIES[0].target, CELLS[0]]).seen.all()
 
 

@@ -9,14 +9,13 @@ from sgm_jax.runtime.cache import keep_compiled_code
 # Workers and the commands that they start share what any of them has compiled.
 os.environ["XDG_CACHE_HOME"] = str(Path(__file__).parents[1] / ".pytest_cache")
 keep_compiled_code()
+os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # or the first would fill a GPU's memory
 # Compiling is most of the tests' time, and each worker has only one core.
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 os.environ["XLA_FLAGS"] = (
     "--xla_backend_optimization_level=1 --xla_backend_extra_options=xla_cpu_disable_loop_unrolling"
 )
-if version("jaxlib").startswith(
-    "0.10."
-):  # later ones lack the code generator that is quicker still
+if version("jaxlib").startswith("0.10."):  # later ones lack this code generator, which is quicker
     os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
 
 

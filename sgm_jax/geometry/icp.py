@@ -85,7 +85,7 @@ def likely_poses(
     dtype = xp.result_type(source, target, xp.float32)
     source, target = xp.asarray(source, dtype), xp.asarray(target, dtype)
     signs = xp.where(np.arange(dimensions)[:, None] == dimensions - 1, handedness, 1)
-    starts = xp.asarray(_even_rotations(dimensions) * signs, dtype)
+    starts = xp.asarray(_even_rotations(dimensions).astype(dtype) * signs, dtype)
 
     def pair_up(poses: Pose, count: int) -> Partners:
         own, other = source[:count], target[:count]

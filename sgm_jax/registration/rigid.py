@@ -1,9 +1,9 @@
 """`register_padded`: the rigid pose, the match and the distance, as one pure function.
 
-Likely poses come from the shapes alone: from closest points, and from the votes of edges, which also
-find where a part lies in a whole. A trial matches quickly at one of them, and then fits the pose to
-that match. At the pose whose trial gained most, the graphs are matched in full and the pose is
-fitted again.
+Likely poses come from the shapes alone: from closest points, and from the votes of edges, which
+also find where a part lies in a whole. A trial matches quickly at one of them, and then fits the
+pose to that match. At the pose whose trial gained most, the graphs are matched in full and the pose
+is fitted again.
 """
 
 from functools import partial
@@ -238,7 +238,7 @@ def starting_poses(
 
 
 def _voted(source: Sketch, target: Sketch, handedness: Array) -> tuple[Array, Pose]:
-    """The votes of the best similarity, and the rigid motion that takes the centroid where it does."""
+    """The votes of the best similarity, and the rigid motion that moves the centroid as it does."""
     queries = jax.tree.map(lambda rows: rows[::2], source.stretches)
     votes, poses, *_ = vote(queries, target.stretches, handedness, guesses=1)
     pose = poses.at(0)

@@ -30,10 +30,7 @@ class Tracking(NamedTuple):
     """Tuned on made-up series, with jitter alone and with turnover."""
 
     sigmas: float = 3.5  # of the jitter, within which a change is stable
-    stable: tuple[float, float] = (
-        0.1,
-        0.5,
-    )  # bounds on that, in the least median branch of a frame
+    stable: tuple[float, float] = (0.1, 0.5)  # its bounds, in the least median branch of a frame
     enough_shrinkages: int = 8  # to measure the jitter by
     snap: float = 0.25  # a border this near a node, as a share of the shorter branch, is that node
     sliver: float = 0.06  # what is left of a tip, as a share of the chain, may be jitter

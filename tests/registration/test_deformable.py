@@ -28,7 +28,7 @@ def compared(first, second, *, batched=False, **options):
 def found(first, second, **options):
     """The match and what is said of it, without the compiled distance that `register` adds."""
     result = compared(first, second, **options)
-    return result.match, result.assess(result.match, result.pose)
+    return result.best.match, result.assess(result.best.match, result.best.pose)
 
 
 @pytest.fixture(scope="module")
@@ -95,11 +95,13 @@ def test_order_pose_and_units_change_nothing(cells):
     np.testing.assert_array_equal(found(second, first)[0], inverse_of(match, len(second.nodes)))
 
 
-def test_a_mirror_image_is_pointed_out_and_matched_on_request():
+def test_a_mirror_image_is_matched_unless_that_is_forbidden():
     first, second, truth = altered_pair(sgm.branched_cell(80, 2), 2, MOVED)
     graphs = [first, second.mapped(lambda points: points * [1, 1, -1])]
-    assert compared(*graphs).mirror_fits_better
-    assert f1(compared(*graphs, mirror=True).match, truth) > 0.95
+    assert compared(*graphs, mirror=False).found.mirror_fits_better
+    assert not compared(*graphs, mirror=False).best.pose.mirrored
+    for mirror in ("auto", True):
+        assert f1(found(*graphs, mirror=mirror)[0], truth) > 0.95
 
 
 def test_the_warp_lays_nodes_nearer_their_partners_than_the_pose(cells):
@@ -173,10 +175,9 @@ def test_odd_graphs_match_themselves_and_survive_any_other(name, cells):
 
 def test_the_metric_and_the_effort_take_effect():
     first, second = sgm.branched_cell(60, 1), sgm.branched_cell(60, 2)
-    usual = compared(first, second)
-    counts = [np.sum(compared(first, second, null_cost=cost).match >= 0) for cost in (0, 0.25, 1)]
+    counts = [np.sum(found(first, second, null_cost=cost)[0] >= 0) for cost in (0, 0.25, 1)]
     assert counts[0] < counts[1] < counts[2]
-    assert (compared(first, second, edge_weight=0.2).match != usual.match).any()
+    assert (found(first, second, edge_weight=0.2)[0] != found(first, second)[0]).any()
     calls = []
     for effort in ("fast", "default"):
         plan = correspond((first, second), Options(effort=effort), Preparations(), batched=False)
@@ -184,7 +185,85 @@ def test_the_metric_and_the_effort_take_effect():
         with contextlib.suppress(StopIteration):
             answers = None
             while True:
-                ((program, arguments),) = plan.send(answers)
-                answers = [program.function(*program.shared, *arguments)]
-                calls[-1] += 1
+                answers = [p.function(*p.shared, *given) for p, given in plan.send(answers)]
+                calls[-1] += len(answers)
     assert calls[0] < calls[1]
+
+
+def test_by_default_one_structure_gets_its_true_partners_and_two_the_least_distance(cells):
+    first, second, truth = cells
+    same = sgm.register(first, second)
+    assert same.align == "deformable" and f1(same.match, truth) > 0.95
+    other = sgm.branched_cell(28, 2)
+    default, rigid = sgm.register(first, other), sgm.register(first, other, align="rigid")
+    assert default.align == "rigid" and not default.same_structure
+    np.testing.assert_array_equal(default.match, rigid.match)
+
+
+def star(arms):
+    tips = np.exp(2j * np.pi * np.arange(arms) / arms)
+    return straight([[0, 0], *np.c_[tips.real, tips.imag]], [[0, n + 1] for n in range(arms)])
+
+
+def lattice(columns, rows):
+    nodes = np.array([(x, y) for x in columns for y in rows])
+    at = np.arange(len(nodes)).reshape(len(columns), len(rows))
+    pairs = (at[1:], at[:-1]), (at[:, 1:], at[:, :-1])
+    return straight(nodes, np.concatenate([np.c_[a.ravel(), b.ravel()] for a, b in pairs]))
+
+
+def sticks(count):
+    rng = np.random.default_rng(count)
+    starts = rng.uniform(0, 10, (count, 3))
+    ends = starts + rng.normal(0, 1.5, (count, 3))
+    return straight([*starts, *ends], [[n, n + count] for n in range(count)])
+
+
+def turned_copy(graph, seed):
+    order = np.random.default_rng(seed).permutation(len(graph.nodes))
+    turn = random_rotation(graph.nodes.shape[1], seed)
+    return graph.mapped(lambda points: points @ turn + 3).reordered(order), np.argsort(order)
+
+
+@pytest.mark.parametrize("graph", [lattice([0, 1, 2.4, 3.1, 5], [0, 0.8, 2, 3.7]), sticks(15)])
+def test_straight_branches_find_their_partners(graph):
+    copy, truth = turned_copy(graph, 1)
+    np.testing.assert_array_equal(found(graph, copy)[0], truth)
+
+
+@pytest.mark.parametrize("graph", [star(12), star(3), lattice(range(5), range(5))])
+def test_of_equally_good_answers_none_is_sure_but_a_graph_that_lies_still_keeps_its_own(graph):
+    copy, truth = turned_copy(graph, 2)
+    match, said = found(graph, copy)
+    centre = np.linalg.norm(graph.nodes - graph.nodes.mean(axis=0), axis=1) < 1e-6
+    assert said.same_structure and (match >= 0).all() and match[centre] == truth[centre]
+    assert said.confidence[~centre].max() < 0.5
+    assert found(graph, graph)[0].tolist() == list(range(len(match)))
+
+
+def with_speck(graph):
+    far = graph.nodes.max(axis=0) + 60 * np.ptp(graph.nodes, axis=0)
+    speck = straight([far, far + graph.lengths.min()], [[0, 1]])
+    return sgm.ShapeGraph(
+        np.r_[graph.nodes, speck.nodes],
+        np.r_[graph.edges, speck.edges + len(graph.nodes)],
+        np.r_[graph.curves, speck.curves],
+    )
+
+
+@pytest.mark.parametrize("align", ["auto", "rigid"])
+def test_a_speck_far_away_changes_nothing(align):
+    cell = sgm.branched_cell(28, 5)
+    copy, truth = turned_copy(cell, 0)
+    np.testing.assert_array_equal(sgm.register(cell, with_speck(copy), align=align).match, truth)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_half_a_cell_finds_its_place_in_the_whole(seed):
+    whole = sgm.branched_cell(32, seed)
+    across = whole.nodes[whole.edges, 0].mean(axis=1)
+    half = graph_of(without_edges(whole, np.flatnonzero(across > np.median(across))))
+    half = half.mapped(lambda points: points @ random_rotation(3, seed))
+    default, rigid = (sgm.register(half, whole, align=align) for align in ("auto", "rigid"))
+    assert np.mean(np.array([*whole.node_names, ""])[default.match] == half.node_names) > 0.9
+    assert rigid.distance < 1.02 * default.distance

@@ -26,12 +26,12 @@ PAIRS = list(itertools.permutations(CELLS, 2))
 
 @pytest.fixture(scope="module")
 def together():
-    return sgm.register_many(PAIRS)
+    return sgm.register_many(PAIRS, align="rigid")
 
 
 def test_a_batch_gives_what_register_gives(together):
     for result, graphs in zip(together, PAIRS, strict=True):
-        alone = sgm.register(*graphs)
+        alone = sgm.register(*graphs, align="rigid")
         np.testing.assert_array_equal(result.match, alone.match)
         np.testing.assert_array_equal(result.edge_distances, alone.edge_distances)
         np.testing.assert_array_equal(result.pose.rotation, alone.pose.rotation)
@@ -58,7 +58,8 @@ def test_two_devices_give_the_same_matches(together):
     code = (
         "import itertools, sgm_jax as sgm\n"
         "cells = [sgm.branched_cell(nodes, nodes) for nodes in (9, 12, 14)]\n"
-        "print([r.match.tolist() for r in sgm.register_many(itertools.combinations(cells, 2))])"
+        "found = sgm.register_many(itertools.combinations(cells, 2), align='rigid')\n"
+        "print([result.match.tolist() for result in found])"
     )
     printed = on_two_devices(code)
     wanted = [PAIRS.index(graphs) for graphs in itertools.combinations(CELLS[:3], 2)]
@@ -89,7 +90,7 @@ def test_each_graph_is_prepared_once_and_progress_is_shown(monkeypatch, capsys):
     monkeypatch.setattr(
         pairs, "canonical_form", lambda g, **k: prepared.append(g) or original(g, **k)
     )
-    sgm.register_many(PAIRS, progress=True)
+    sgm.register_many(PAIRS, align="rigid", progress=True)
     assert len(prepared) == len(CELLS)
     assert "20/20" in capsys.readouterr().err
 

@@ -1,6 +1,7 @@
-"""`register` with its default alignment, and the rules that a match must keep."""
+"""`align="rigid"`, and the rules that a match must keep."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -8,6 +9,8 @@ import reference
 from scipy.spatial.transform import Rotation
 
 import sgm_jax as sgm
+
+register = partial(sgm.register, align="rigid")
 
 
 def moved_copy(graph, seed, flip=1):
@@ -24,7 +27,7 @@ def moved_copy(graph, seed, flip=1):
 
 def assert_finds_its_copy(graph, seed, flip=1):
     copy, truth = moved_copy(graph, seed, flip)
-    result = sgm.register(graph, copy, mirror=flip < 0)
+    result = register(graph, copy, mirror=flip < 0)
     np.testing.assert_array_equal(result.match, truth)
     assert result.distance < 1e-3 * result.empty_distance
     np.testing.assert_allclose(result.pose.apply(graph.nodes), copy.nodes[truth], atol=1)
@@ -42,16 +45,18 @@ def test_a_real_cell_finds_its_moved_copy(real_data):
     assert_finds_its_copy(next(cell for cell in cells if 48 < len(cell.nodes) <= 64), 0)
 
 
-def test_it_never_mirrors_unasked_but_says_when_that_would_help():
+def test_it_mirrors_only_where_that_is_clearly_better_and_allowed():
     cell = sgm.branched_cell(16, 3)
-    result = sgm.register(cell, moved_copy(cell, 0, flip=-1)[0])
-    assert not result.pose.mirrored
-    assert result.mirror_fits_better
+    image, truth = moved_copy(cell, 0, flip=-1)
+    np.testing.assert_array_equal(register(cell, image).match, truth)
+    forbidden = register(cell, image, mirror=False)
+    assert forbidden.mirror_fits_better and not forbidden.pose.mirrored
+    assert not any(register(cell, sgm.branched_cell(16, n)).pose.mirrored for n in range(4, 8))
 
 
 def test_the_distance_is_that_of_the_match_at_the_returned_pose():
     first, second = sgm.branched_cell(16, 0), sgm.branched_cell(13, 1)
-    result, frame = sgm.register(first, second), sgm.frame_of(second)
+    result, frame = register(first, second), sgm.frame_of(second)
     posed = first.mapped(lambda points: frame.inward(result.pose.apply(points)))
     expected = reference.distance_function(posed, sgm.normalised(second))(result.match)
     assert result.distance == pytest.approx(expected, rel=1e-4)
@@ -61,21 +66,21 @@ def test_the_distance_is_that_of_the_match_at_the_returned_pose():
 def test_a_unit_makes_size_count():
     cell = sgm.branched_cell(12, 0)
     larger = cell.mapped(lambda points: 2 * points)
-    assert sgm.register(cell, larger).distance < 1e-2
-    assert sgm.register(cell, larger, unit=20).distance > 1
+    assert register(cell, larger).distance < 1e-2
+    assert register(cell, larger, unit=20).distance > 1
 
 
 def test_somas_match_wherever_they_lie():
     cell = sgm.branched_cell(12, 0)
     tip = int(np.flatnonzero(cell.degrees == 1)[-1])
-    assert sgm.register(cell, replace(cell, soma=tip)).match[cell.soma] == tip
+    assert register(cell, replace(cell, soma=tip)).match[cell.soma] == tip
 
 
 def test_unlike_types_are_kept_apart_on_request():
     first, second = sgm.vessel_network(16, 0), sgm.vessel_network(16, 5)
 
     def unlike(**options):
-        images = sgm.register(first, second, **options).edge_match
+        images = register(first, second, **options).edge_match
         return np.sum((images >= 0) & (first.types != second.types[images]))
 
     assert unlike(separate_types=True) == 0 < unlike()
@@ -93,10 +98,10 @@ def test_unlike_types_are_kept_apart_on_request():
 )
 def test_degenerate_graphs_match_themselves_and_anything_else(nodes, edges):
     graph = sgm.graph_from_arrays(nodes, edges)
-    result = sgm.register(graph, graph)
+    result = register(graph, graph)
     assert sorted(result.match) == list(range(len(nodes)))
     assert result.distance < 1e-3
-    other = sgm.register(graph, sgm.branched_cell(8, 0))
+    other = register(graph, sgm.branched_cell(8, 0))
     assert 0 < other.distance <= other.empty_distance
 
 
@@ -114,4 +119,4 @@ def test_degenerate_graphs_match_themselves_and_anything_else(nodes, edges):
 def test_bad_options_are_named(options):
     cell = sgm.branched_cell(8, 0)
     with pytest.raises(sgm.InputError, match=str(*options.values())):
-        sgm.register(cell, cell, **options)
+        register(cell, cell, **options)

@@ -1,5 +1,7 @@
 """`track`, against series whose history is known."""
 
+import itertools
+
 import numpy as np
 import pytest
 from small_graphs import load_text, swc_text
@@ -94,9 +96,42 @@ def test_bad_options_are_named(tracked, options, cause):
 @pytest.mark.parametrize("plant", ["M01", "M06", "T03", "T05"])
 def test_the_stem_of_a_real_plant_keeps_its_identity(real_data, plant):
     """In these plants the tracing starts at the foot of the stem in every frame."""
-    tracks = sgm.track(sgm.load_graphs(sorted(real_data.glob(f"longitudinal/*/{plant}_*")))[1])
+    tracks = sgm.track(frames_of(real_data, plant))
     stems = set()
     for graph, pieces in zip(tracks.graphs, tracks.pieces, strict=True):
         foot = graph.node_names.index("1")
         stems |= {p.branch for p in pieces if graph.edges[p.edge, 0] == foot and p.start == 0}
     assert len(stems) == 1
+
+
+def frames_of(real_data, plant):
+    return sgm.load_graphs(sorted(real_data.glob(f"longitudinal/*/{plant}_*")))[1]
+
+
+def test_sure_identities_stay_when_a_frame_is_turned(real_data):
+    before, after = frames_of(real_data, "T03")[7:9]
+
+    def followed(signs, least):
+        tracks = sgm.track([before, after.mapped(lambda points: points * signs)])
+        chosen = tracks.seen.all(axis=1) & (tracks.confidence[:, 1] >= least)
+        return set(map(tuple, tracks.lengths[chosen].round(4)))
+
+    for one, other in itertools.permutations([(1, 1, 1), (-1, -1, 1)]):
+        assert set() < followed(one, 0.9) <= followed(other, 0)
+
+
+def test_no_branch_that_doubles_is_stable_in_a_plant_that_grows_fast(real_data):
+    tracks = sgm.track(frames_of(real_data, "T03"))
+    before, gained = tracks.lengths[:, :-1], tracks.changes[:, 1:]
+    doubled = (before > 0) & (gained >= np.maximum(before, np.median(tracks.lengths[tracks.seen])))
+    assert doubled.sum() > 5 and set(tracks.events[:, 1:][doubled]) == {"extended"}
+
+
+def test_unrelated_specimens_are_flagged():
+    cells = [sgm.branched_cell(20 + 5 * seed, seed) for seed in range(6)]
+    assert not any(sgm.track(cells).same_structure)
+
+
+def test_a_leaf_that_swings_is_not_lost(tracked):
+    swung = [*PLANT[:4], (5, 3, 0, 22, 5, 1, 3), PLANT[5]]
+    assert set(tracked(PLANT, swung).events[:, 1]) == {"stable"}
