@@ -67,7 +67,7 @@ class Sketch(NamedTuple):
     """All that the search for poses needs of a graph."""
 
     cloud: Cloud
-    stretches: Stretches | None = None  # its longest edges
+    stretches: Stretches | None = None  # its longest edges, unless the survey takes no votes
 
 
 class Fit(NamedTuple):
@@ -222,11 +222,11 @@ def starting_poses(
     tempting = misfits[:1] < survey.much_better * least
     parts = [Starts(poses.at(slice(1)), tempting, allowed[:1])] * (-1 in survey.handedness)
     if len(centre) == 2:
-        curves = (
+        flat, other_flat = (
             jnp.where(g.edge_mask[:, None, None], g.curves - c, 0)
             for g, c in ((source, centre), (target, goal))
         )
-        turns, (plain, mirrored) = polar_correlation(*curves, sketches[1].cloud.spread)
+        turns, (plain, mirrored) = polar_correlation(flat, other_flat, sketches[1].cloud.spread)
         may = jnp.array([True, search.mirror])
         parts.append(Starts(turns, may | (plain < survey.much_better * mirrored), may))
     if survey.least_votes is not None:
@@ -239,6 +239,7 @@ def starting_poses(
 
 def _voted(source: Sketch, target: Sketch, handedness: Array) -> tuple[Array, Pose]:
     """The votes of the best similarity, and the rigid motion that moves the centroid as it does."""
+    assert source.stretches and target.stretches
     queries = jax.tree.map(lambda rows: rows[::2], source.stretches)
     votes, poses, *_ = vote(queries, target.stretches, handedness, guesses=1)
     pose = poses.at(0)

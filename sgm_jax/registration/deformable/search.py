@@ -154,7 +154,8 @@ class _Climbing(NamedTuple):
 def search(pair: Pair, hints: Sequence[Pose], *, growing: bool, batched: bool) -> Plan[Answers]:
     """The answers for a pair. `hints` are tried unless the shapes alone convince of one."""
     climb, options = _climbing(pair, growing, batched), pair.options
-    (trials, votes), mirrored = (yield from climb.voted(1)), []
+    trials, votes = yield from climb.voted(1)
+    mirrored: list[Estimate] = []
     if options.either_side or not _convince(trials):
         mirrored, _ = yield from climb.voted(-1, 0 if options.either_side else votes)
     trials += mirrored * options.either_side
