@@ -20,8 +20,8 @@ class Options:
     """How graphs are matched."""
 
     align: Align = "auto"
-    """auto: deformable for one structure seen twice, and else rigid. deformable: the true partners,
-    under a smooth warp. rigid: turn and shift, for the least distance. none: as they lie."""
+    """deformable: the true partners, under a smooth warp. rigid: the pose of least distance.
+    none: as they lie. auto: deformable for one structure seen twice, and else rigid."""
     mirror: Mirror = "auto"
     """Mirror where that is clearly better (auto), better at all (True), or never."""
     separate_types: bool = False

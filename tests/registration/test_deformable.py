@@ -104,6 +104,15 @@ def test_a_mirror_image_is_matched_unless_that_is_forbidden():
         assert f1(found(*graphs, mirror=mirror)[0], truth) > 0.95
 
 
+@pytest.mark.parametrize("side", [1, -1])
+def test_a_flat_cell_is_not_turned_over_in_place_of_being_mirrored(side):
+    cell = sgm.branched_cell(60, 3).mapped(lambda points: points * [1, 1, 0.15])
+    first, second, _ = altered_pair(cell, 3, MOVED._replace(distortion=0.01))
+    assert compared(first, second.mapped(lambda p: p * [side, 1, 1])).best.pose.mirrored == (
+        side < 0
+    )
+
+
 def test_the_warp_lays_nodes_nearer_their_partners_than_the_pose(cells):
     first, second, truth = cells
     result = sgm.register(first, second, align="deformable")

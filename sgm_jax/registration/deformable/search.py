@@ -23,7 +23,7 @@ from scipy.special import softmax
 
 from sgm_jax.geometry.icp import distinct_turns, likely_poses
 from sgm_jax.geometry.symmetry import symmetries
-from sgm_jax.geometry.transforms import Pose, turning
+from sgm_jax.geometry.transforms import Pose, procrustes, reflected, turning
 from sgm_jax.geometry.warp import Basis, basis_for
 from sgm_jax.graphs.canonical import Canonical, without_strays
 from sgm_jax.graphs.padded import Capacity
@@ -132,6 +132,24 @@ class _Climbing(NamedTuple):
         trials = [best, *(trial for trial in others if trial.evidence >= least)]
         return _different((yield [(self.programs["settle"], (self.views, t)) for t in trials]))
 
+    def other_side(self, best: Estimate) -> Plan[list[Estimate]]:
+        """The estimate's mirror image, if that is clearly better.
+
+        A flat graph that is turned over nearly fits its own mirror image. But the covariance of the
+        partners' places tells, by the sign of its determinant (Kabsch, 1976).
+        """
+        paired, pose = np.flatnonzero(best.partners >= 0), best.pose
+        points = self.pair.source.nodes[paired]
+        goals = self.pair.target.nodes[best.partners[paired]]
+        if len(goals) < 4 or np.linalg.det((goals - goals.mean(0)).T @ pose.apply(points)) >= 0:
+            return []
+        near = pose._replace(rotation=reflected(pose.rotation))
+        start = best._replace(pose=procrustes(points, goals, best.weights[paired], near))
+        found = yield from self.programs["settle"](self.views, start)
+        welcome = self.pair.options.either_side or pose.mirrored
+        margin = 0 if welcome else SEARCH.doubt[0] * best.pairs**0.5
+        return [found] if found.evidence > best.evidence + margin else []
+
     def turned(self, best: Estimate) -> Plan[list[Estimate]]:
         """What becomes of an estimate under the symmetries of either graph."""
         scatter = max(best.noise.place[:2]) ** 0.5 + MODEL.finest * self.views.target.spacing
@@ -174,6 +192,8 @@ def search(pair: Pair, hints: Sequence[Pose], *, growing: bool, batched: bool) -
     better = [trial for trial in mirrored if trial.surplus > 0 and trial.evidence > 2 * most]
     rivals = yield from climb.settled(better if options.mirror and better else trials)
     if _give_hope(rivals):
+        better += (flipped := (yield from climb.other_side(rivals[0])))
+        rivals = _different(rivals + flipped * bool(options.mirror))
         rivals = _different(rivals + (yield from climb.turned(rivals[0])))
     settles_it = _convince(rivals) and len(rivals) == 1
     hinted = [] if settles_it else (yield from climb.trials([(p, None) for p in hints]))
