@@ -1,10 +1,9 @@
 import os
-from importlib.metadata import version
 from pathlib import Path
 
 import pytest
 
-from sgm_jax.runtime.cache import keep_compiled_code
+from sgm_jax.runtime.cache import compile_quickly, keep_compiled_code
 
 # Workers and the commands that they start share what any of them has compiled.
 os.environ["XDG_CACHE_HOME"] = str(Path(__file__).parents[1] / ".pytest_cache")
@@ -15,8 +14,7 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 os.environ["XLA_FLAGS"] = (
     "--xla_backend_optimization_level=1 --xla_backend_extra_options=xla_cpu_disable_loop_unrolling"
 )
-if version("jaxlib").startswith("0.10."):  # later ones lack this code generator, which is quicker
-    os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
+compile_quickly()
 
 
 @pytest.fixture(scope="session")

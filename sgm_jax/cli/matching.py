@@ -9,6 +9,8 @@ from sgm_jax.graphs.shape_graph import ShapeGraph
 from sgm_jax.io.corrections import read_corrections
 from sgm_jax.io.graphs import GRAPH_SUFFIXES, graph_names, load_graphs, read_graphs
 from sgm_jax.io.listing import in_time_order, list_files
+from sgm_jax.registration.options import Options
+from sgm_jax.runtime.cache import compile_quickly
 from sgm_jax.runtime.files import atomic_folder
 from sgm_jax.statistics.descriptors import describe
 
@@ -40,17 +42,25 @@ def run_match(
     with atomic_folder(out, overwrite=overwrite, inputs=filter(None, [a, b, fix])) as folder:
         first, second = read_graphs([a, b], **vars(reading))
         fixed = read_corrections(fix) if fix else None
-        # These are slow to import, and neither `--help` nor a bad file should wait for them.
+        _prepare(first, second, matching, "sgm_jax.reports.match")
         from sgm_jax.registration.register import register
-        from sgm_jax.runtime.compilation import import_while_compiling
 
-        import_while_compiling("sgm_jax.reports.match")
         result = register(first, second, fixed=fixed, **vars(matching))
         from sgm_jax.reports.match import match_findings, write_match
 
         inputs = _inputs(a, b, first, second, vars(reading) | vars(matching) | {"fix": fix})
         summary = write_match(folder, first, second, result, graph_names([a, b]), inputs, vector)
     print(*match_findings(summary, result), f"Results are in {out}: open match.html.", sep="\n")
+
+
+def _prepare(first: ShapeGraph, second: ShapeGraph, matching: Options, report: str) -> None:
+    """Shorten the wait for the compiler. Neither `--help` nor a bad file should wait for JAX."""
+    from sgm_jax.matching.solver import MOST_AT_ONCE
+    from sgm_jax.runtime.compilation import import_while_compiling
+
+    if max(len(first.nodes), len(second.nodes)) <= MOST_AT_ONCE and not matching.thorough:
+        compile_quickly()
+    import_while_compiling(report)
 
 
 def _inputs(a: Path, b: Path, first: ShapeGraph, second: ShapeGraph, settings: dict) -> dict:
@@ -125,11 +135,9 @@ def run_geodesic(
         raise InputError(f"A path has 2 to {MOST_STEPS:,} steps, counting both ends, not {steps}.")
     with atomic_folder(out, overwrite=overwrite, inputs=[a, b]) as folder:
         first, second = read_graphs([a, b], **vars(reading))
-        # These are slow to import, and neither `--help` nor a bad file should wait for them.
+        _prepare(first, second, matching, "sgm_jax.reports.geodesic")
         from sgm_jax.registration.geodesic import geodesic
-        from sgm_jax.runtime.compilation import import_while_compiling
 
-        import_while_compiling("sgm_jax.reports.geodesic")
         way, names = geodesic(first, second, **vars(matching)), graph_names([a, b])
         from sgm_jax.reports.geodesic import write_geodesic
         from sgm_jax.reports.match import answer_given

@@ -40,6 +40,19 @@ def keep_compiled_code() -> None:
     os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")  # only a debugger reads them
 
 
+def compile_quickly() -> None:
+    """For a process that runs each program about once. Call it before JAX first computes.
+
+    XLA's older code generator takes a third less time, and its code takes half as long again to
+    give the same result. jaxlib has none after 0.10.
+    """
+    from jaxlib.version import __version__
+
+    if __version__.startswith("0.10."):
+        flags = os.environ.get("XLA_FLAGS", "")
+        os.environ["XLA_FLAGS"] = f"--xla_cpu_use_fusion_emitters=false {flags}"
+
+
 def heal_compiled_code() -> None:
     """From now on, delete the entries of a program of which JAX finds one damaged.
 
