@@ -1,6 +1,6 @@
-"""`python -m benchmarks.deformable`: how often `align="deformable"` finds the true partners."""
+"""`python -m benchmarks.deformable`: how often `register` finds the true partners."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -29,15 +29,34 @@ def f1(match: np.ndarray, truth: np.ndarray) -> float:
 
 def cropped_pair(graph: sgm.ShapeGraph, seed: int) -> GraphPair:
     """Two views of two thirds of a graph's width, which share half of each. One is turned."""
+    return _views(graph, seed, lambda across: (across < 2 / 3, across > 1 / 3))
+
+
+def half_and_whole(graph: sgm.ShapeGraph, seed: int) -> GraphPair:
+    """The half of a graph's samples on one side of a plane, and all of it, turned."""
+    return _views(graph, seed, lambda across: (across < np.median(across), across >= 0))
+
+
+def _views(graph: sgm.ShapeGraph, seed: int, parts: Callable[[np.ndarray], tuple]) -> GraphPair:
     rng, dimensions = np.random.default_rng(seed), graph.nodes.shape[1]
     tracing = replace(graph.tracing, ids=np.arange(len(graph.tracing.points)))
     across = tracing.points @ random_rotation(dimensions, rng)[0]
     across = (across - across.min()) / np.ptp(across)
-    first, second = (graph_of(tracing.subset(part)) for part in (across < 2 / 3, across > 1 / 3))
+    first, second = (graph_of(tracing.subset(part)) for part in parts(across))
     nodes = {name: node for node, name in enumerate(second.node_names)}
     truth = np.array([nodes.get(name, -1) for name in first.node_names])
     turn = random_rotation(dimensions, rng)
     return GraphPair(first, second.mapped(lambda points: points @ turn), truth)
+
+
+def rigid_excess(first: sgm.ShapeGraph, second: sgm.ShapeGraph, truth: np.ndarray) -> float:
+    """By what share the distance of `align="rigid"` is above that of the true match."""
+    pins = zip(first.node_names, np.array([*second.node_names, None])[truth], strict=True)
+    found, true = (
+        sgm.register(first, second, align="rigid", fixed=fixed).distance
+        for fixed in (None, sgm.Corrections(pins))
+    )
+    return found / true - 1
 
 
 def point_drift(first: sgm.ShapeGraph, second: sgm.ShapeGraph, pose: Pose) -> np.ndarray:
@@ -63,8 +82,9 @@ def main(
     pairs: int = 12,
     reach: float = 10,
     peer: bool = False,
+    rigid: bool = False,
 ) -> None:
-    """Match moved copies and crops of graphs, or second tracings of them.
+    """Match moved copies, crops and halves of graphs, or second tracings of them.
 
     Args:
         data: Files or folders of graphs, in place of made-up ones.
@@ -74,6 +94,7 @@ def main(
         pairs: The most graphs to take.
         reach: How far apart partners in two tracings may lie and still count as near.
         peer: Whether to run pycpd on the moved copies; the `benchmarks` extra installs it.
+        rigid: Whether to compare the least distance that is found with the true match's.
     """
     if again:
         _score_tracings(*sgm.load_graphs(data), sgm.load_graphs(again)[1], reach)
@@ -85,12 +106,16 @@ def main(
     print_header("Pairs", "F1", "Sure", "Of those, right", "Warm, ms", *["pycpd: F1", "ms"] * peer)
     print_row(["moved", *_scores(moved, peer)])
     print_row(["crops", *_scores(map(cropped_pair, graphs, range(pairs)), peer=False)])
+    halves = list(map(half_and_whole, graphs, range(pairs)))
+    print_row(["half and whole", *_scores(halves, peer=False)])
+    if rigid:
+        print(f"Rigid, of half and whole: {max(rigid_excess(*h) for h in halves):+.1%} at most")
 
 
 def _scores(pairs: Iterable[GraphPair], peer: bool) -> list[float]:
     rows, sure, right = [], [], []
     for first, second, truth in pairs:
-        found, _, seconds = first_and_warm(partial(_register, first, second), repeats=1)
+        found, _, seconds = first_and_warm(partial(sgm.register, first, second), repeats=1)
         rows.append([f1(found.match, truth), 1000 * seconds])
         if peer:
             match, seconds = timed(partial(point_drift, first, second, found.pose))
@@ -107,13 +132,11 @@ def _score_tracings(
     print_header("Tracing", "Nodes", "Matched", "Median distance", f"Within {reach:g}")
     for seed, (name, first, second) in enumerate(zip(names, graphs, others, strict=True)):
         turn = random_rotation(first.nodes.shape[1], seed)
-        match = _register(first, second.mapped(Pose(turn, turn[0]).apply)).match
+        match = sgm.register(first, second.mapped(Pose(turn, turn[0]).apply)).match
         apart = np.linalg.norm(first.nodes - second.nodes[match], axis=1)[match >= 0]
         sizes = f"{len(first.nodes)} and {len(second.nodes)}"
         print_row([name, sizes, len(apart), np.median(apart), np.mean(apart <= reach)])
 
-
-_register = partial(sgm.register, align="deformable")
 
 if __name__ == "__main__":
     tyro.cli(main)

@@ -50,14 +50,24 @@ def accuracy(series: Series, tracks: Tracks) -> tuple[float, float]:
     return float(identities.mean()), float(events.sum() / (events.size + invented))
 
 
-def main(data: Path | None = None, nodes: int = 80, series: int = 10) -> None:
+def main(
+    data: Path | None = None, nodes: int = 80, series: int = 10, real: tuple[Path, ...] = ()
+) -> None:
     """Track series of 10 frames, each grown from a cell.
 
     Args:
         data: A folder of trees to grow, in place of made-up cells.
         nodes: The size of the made-up cells.
         series: How many series to make.
+        real: Folders to track as they are, in place of that, to count the intervals that are
+            flagged. They may hold true series or unrelated specimens.
     """
+    if real:
+        print_header("Folder", "Intervals", "Flagged")
+        for folder in real:
+            alike = track(load_graphs([folder])[1], gap=0).same_structure
+            print_row([folder.name, len(alike), alike.count(False)])
+        return
     cells = load_graphs([data])[1] if data else [branched_cell(nodes, n) for n in range(series)]
     cells = cells[:: -(-len(cells) // series)]
     print_header("Series", "Identities right", "Worst", "Events right", "Worst", "Seconds")

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 import sgm_jax as sgm
-from benchmarks.deformable import MOVED, cropped_pair, f1
+from benchmarks.deformable import MOVED, cropped_pair, f1, half_and_whole, rigid_excess
 from sgm_jax.geometry.arrays import inverse_of
 from sgm_jax.graphs.building import graph_of
 from sgm_jax.graphs.editing import without_edges
@@ -269,10 +269,6 @@ def test_a_speck_far_away_changes_nothing(align):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_half_a_cell_finds_its_place_in_the_whole(seed):
-    whole = sgm.branched_cell(32, seed)
-    across = whole.nodes[whole.edges, 0].mean(axis=1)
-    half = graph_of(without_edges(whole, np.flatnonzero(across > np.median(across))))
-    half = half.mapped(lambda points: points @ random_rotation(3, seed))
-    default, rigid = (sgm.register(half, whole, align=align) for align in ("auto", "rigid"))
-    assert np.mean(np.array([*whole.node_names, ""])[default.match] == half.node_names) > 0.9
-    assert rigid.distance < 1.02 * default.distance
+    half, whole, truth = half_and_whole(sgm.branched_cell(32, seed), seed)
+    assert np.mean(sgm.register(half, whole).match == truth, where=truth >= 0) > 0.95
+    assert rigid_excess(half, whole, truth) < 0.02
