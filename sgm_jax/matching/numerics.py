@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.custom_batching import custom_vmap
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from sgm_jax.geometry.arrays import AnyArray, namespace, positions, repeat_while, stored, take
@@ -86,6 +87,18 @@ def _ratio_derivative(values: tuple, changes: tuple) -> tuple[Array, Array]:
     """JAX's own derivative squares `below`, which overflows or vanishes."""
     result = _ratio(*values)
     return result, (changes[0] - result * changes[1]) / values[1]
+
+
+@custom_vmap
+def in_any_lane(flag: Bool[Array, ""]) -> Bool[Array, ""]:
+    """The flag, or under `vmap` whether any lane has it set.
+
+    A branch on a lane's own flag would run for all lanes. A branch on this can be skipped.
+    """
+    return flag
+
+
+in_any_lane.def_vmap(lambda _size, _batched, flags: (in_any_lane(flags.any()), False))
 
 
 def single_precision(tree: PyTree) -> PyTree:

@@ -23,7 +23,7 @@ from sgm_jax.geometry.vectors import norms, squares, turn
 from sgm_jax.graphs.padded import PaddedGraph, move
 from sgm_jax.matching.distance import Distance, graph_distance, match_edges, refit
 from sgm_jax.matching.metric import Metric
-from sgm_jax.matching.numerics import single_precision
+from sgm_jax.matching.numerics import in_any_lane, single_precision
 from sgm_jax.matching.problem import build_problem
 from sgm_jax.matching.solver import MOST_AT_ONCE, Method, default_method
 from sgm_jax.registration.constraints import Constraints
@@ -153,8 +153,12 @@ def register_padded(
         """`rival` is the least distance at a pose that is not allowed."""
         (best, rival), final = state, jnp.asarray(index == count)
         pose, allowed = _either(final, best.pose, starts.poses.at(index)), starts.allowed[index]
-        found = jax.lax.cond(final | starts.wanted[index], attempt, lambda *_: nothing, pose, final)
-        found = found._replace(mirror_fits_better=rival < survey.much_better * best.distance)
+        wanted = final | starts.wanted[index]
+        found = jax.lax.cond(in_any_lane(wanted), attempt, lambda *_: nothing, pose, final)
+        found = found._replace(
+            distance=jnp.where(wanted, found.distance, far),
+            mirror_fits_better=rival < survey.much_better * best.distance,
+        )
         best = _either(final | allowed & (found.distance < best.distance), found, best)
         return best, jnp.where(allowed, rival, jnp.minimum(rival, found.distance))
 

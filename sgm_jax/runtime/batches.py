@@ -29,7 +29,8 @@ from sgm_jax.runtime.devices import on_local_devices
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
-_MOST_LANES = 1024  # calls under one `vmap`
+# The calls under one `vmap`. Each width is compiled apart, and in a wide one spare lanes cost time.
+_WIDTHS = 1, 2, 4, 8, 16, 32, 64, 96, 128, 192, 256, 384, 512, 768, 1024
 _MOST_IN_A_ROW = 16  # calls of one thread on a CPU, whose Python then finds its caches warm
 _USUAL_MEMORY = 8e9  # of a device that does not say
 # One batch runs while the next is packed. Two at once would need twice the memory, and on a CPU
@@ -99,7 +100,7 @@ def worth_compiling(jobs: int = 1) -> bool:
 
 def plans_at_once() -> int:
     """How many plans `run_plans` has in hand: enough to fill every worker's batches."""
-    return worker_count() * (_MOST_LANES * jax.local_device_count() if on_accelerator() else 256)
+    return worker_count() * (_WIDTHS[-1] * jax.local_device_count() if on_accelerator() else 256)
 
 
 def run_plans(
@@ -189,9 +190,10 @@ def _run(program: Program, layout: Layout | None, shape: tuple[int, int], calls:
 
 
 def _lanes_for(calls: int, memory: float) -> int:
-    """The power of two that holds the calls, or else the largest in a quarter of a device."""
-    fitting = int(_device_memory() / 4 / max(memory, 1))
-    return min(1 << (calls - 1).bit_length(), 1 << max(fitting.bit_length() - 1, 0), _MOST_LANES)
+    """The first width that holds the calls, or else the last that fits in a quarter of a device."""
+    room = _device_memory() / 4
+    widths = [width for width in _WIDTHS if width == 1 or width * memory <= room]
+    return next((width for width in widths if width >= calls), widths[-1])
 
 
 def _device_memory() -> float:
