@@ -21,8 +21,9 @@ def read_mask(
 
         with open_tiff(path, dimensions=0 if spacing is None else len(spacing)) as (raster, sides):
             return _mask(raster, sides, only, spacing)
-    pixels = _read_image(path)[None]
-    return _mask(Raster(pixels.shape[:3], pixels.__getitem__), np.ones(3), only, spacing)
+    with _opened(path) as image:
+        pixels, lossy = _shown(image)[None], image.format in ("JPEG", "MPO")
+    return _mask(Raster(pixels.shape[:3], pixels.__getitem__, lossy), np.ones(3), only, spacing)
 
 
 def _mask(
@@ -42,19 +43,18 @@ def _mask(
     return Mask(vessel_colours(raster, only).reshape(shape), sides)
 
 
-def _read_image(path: Path) -> Shaped[np.ndarray, "y x channels"]:
+def _shown(image: Image.Image) -> Shaped[np.ndarray, "y x channels"]:
     """The pixels as a viewer shows them: upright, and in the colours of their palette."""
-    with _opened(path) as image:
-        if image.format != "MPO" and getattr(image, "is_animated", False):
-            raise InputError("this image has several frames. Save a stack as TIFF.")
-        require_at_most(image.width * image.height, MOST_PIXELS, "pixels")
-        ImageOps.exif_transpose(image, in_place=True)
-        if image.has_transparency_data and not image.mode.startswith("I"):
-            # Premultiplied, so that a colour that hides under transparent pixels is not seen.
-            return np.asarray(image.convert("RGBA").convert("RGBa"))
-        if image.mode == "P" or len(image.getbands()) > 1:
-            return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
-        return np.asarray(image.convert("L") if image.mode == "1" else image)[..., None]
+    if image.format != "MPO" and getattr(image, "is_animated", False):
+        raise InputError("this image has several frames. Save a stack as TIFF.")
+    require_at_most(image.width * image.height, MOST_PIXELS, "pixels")
+    ImageOps.exif_transpose(image, in_place=True)
+    if image.has_transparency_data and not image.mode.startswith("I"):
+        # Premultiplied, so that a colour that hides under transparent pixels is not seen.
+        return np.asarray(image.convert("RGBA").convert("RGBa"))
+    if image.mode == "P" or len(image.getbands()) > 1:
+        return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+    return np.asarray(image.convert("L") if image.mode == "1" else image)[..., None]
 
 
 def _opened(path: Path) -> Image.Image:

@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 from jaxtyping import Float
-from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage, TiffPageSeries
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage, TiffPageSeries
 
 from sgm_jax.errors import MOST_BYTES, MOST_PIXELS, InputError, require_at_most
 from sgm_jax.graphs.skeleton.background import Slices
@@ -145,7 +145,7 @@ def _raster(series: TiffPageSeries, depth_axis: int | None) -> Raster:
         pixels = pixels.reshape(*pixels.shape[:3], -1)[:, ::down, ::across]
         return _shown(pixels, page, has_samples)
 
-    return Raster((depth, height, width), read)
+    return Raster((depth, height, width), read, page.compression == COMPRESSION.JPEG)
 
 
 def _page(series: TiffPageSeries, number: int) -> np.ndarray:
@@ -187,7 +187,7 @@ def _joined(parts: list[Raster]) -> Raster:
         ]
         return np.concatenate(pieces) if len(pieces) > 1 else pieces[0]
 
-    return Raster(shape, read)
+    return Raster(shape, read, any(part.lossy for part in parts))
 
 
 def _spacing(file: TiffFile) -> Float[np.ndarray, " 3"]:

@@ -45,6 +45,27 @@ def test_hundreds_of_thin_labels_in_a_stack_are_all_vessel(tmp_path):
     np.testing.assert_array_equal(vessels(tmp_path, pixels), pixels > 0)
 
 
+@pytest.mark.parametrize("side", [3, 10])
+@pytest.mark.parametrize("one_high", [False, True])
+def test_short_stretches_with_labels_of_their_own_are_all_vessel(tmp_path, side, one_high):
+    rows, columns = np.indices(FORK.shape) // side
+    labels = np.random.default_rng(0).integers(1, 999, FORK.shape, np.uint16)[rows, columns]
+    labels[50, 55] = 60_000 if one_high else labels[50, 55]
+    np.testing.assert_array_equal(vessels(tmp_path, labels * FORK), FORK)
+
+
+def test_a_low_label_round_a_high_one_is_vessel(tmp_path):
+    vessel, clot = (tube((60, 200), (20, 30), (end, 30), r) for end, r in [(180, 6), (50, 3)])
+    np.testing.assert_array_equal(vessels(tmp_path, np.uint8(vessel + 254 * clot)), vessel)
+
+
+@pytest.mark.parametrize("quality", [50, 75, 95])
+def test_the_ripples_of_jpeg_along_straight_vessels_are_no_labels(tmp_path, quality):
+    bars = BARS.any(axis=0)
+    found = vessels(tmp_path, np.uint8(255) * bars, "a.jpg", quality=quality)
+    np.testing.assert_array_equal(found, bars)
+
+
 @pytest.mark.parametrize("faint", ["speckle", "field of view"])
 def test_a_faint_ground_is_no_label(tmp_path, faint):
     speckle = np.random.default_rng(0).random(FORK.shape) < 0.2
@@ -88,6 +109,8 @@ DRAWN = {
     "a thick bar": tube((60, 200), (30, 30), (170, 30), 12),
     "right across": tube((60, 100), (0, 30), (99, 30), 4),
     "a square ring": np.pad(np.pad(np.zeros((40, 40), bool), 4, constant_values=True), 6),
+    "a thick ring": np.pad(np.pad(np.zeros((30, 30), bool), 10, constant_values=True), 5),
+    "tightly framed": tube((25, 125), (12, 12), (112, 12), 10),
     "a dense lattice": np.pad((np.indices((63, 63)) % 15 < 3).any(axis=0), 9),
     "in a stack": tube((12, 30, 40), (5, 5, 3), (35, 25, 9), 2.5),
 }
@@ -106,7 +129,7 @@ def test_a_vessel_along_the_edge_is_no_margin(tmp_path):
     np.testing.assert_array_equal(vessels(tmp_path, tee), tee)
 
 
-@pytest.mark.parametrize("widths", [1, 12, 70, ((0, 0), (30, 30)), ((0, 40), (0, 0))], ids=str)
+@pytest.mark.parametrize("widths", [1, 12, 70, ((0, 0), (30, 30)), ((0, 15), (0, 15))], ids=str)
 @pytest.mark.parametrize("margin", [255, 128])
 def test_a_margin_is_no_vessel(tmp_path, widths, margin):
     cut = FORK[:, 20:]  # so that a vessel runs into the margin
@@ -114,9 +137,10 @@ def test_a_margin_is_no_vessel(tmp_path, widths, margin):
     np.testing.assert_array_equal(vessels(tmp_path, pixels, "figure.png"), np.pad(cut, widths))
 
 
-def test_a_black_margin_round_a_white_page_is_no_vessel(tmp_path):
-    pixels = np.pad(np.uint8(255) * ~FORK, 10)
-    np.testing.assert_array_equal(vessels(tmp_path, pixels), np.pad(FORK, 10))
+@pytest.mark.parametrize("width", [10, 100])
+def test_a_black_margin_round_a_white_page_is_no_vessel(tmp_path, width):
+    pixels = np.pad(np.uint8(255) * ~FORK, width)
+    np.testing.assert_array_equal(vessels(tmp_path, pixels), np.pad(FORK, width))
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ SAMPLED_PIXELS = 4001
 # The gaps round a cropped vessel lie along the picture's edge for a third of their outline or
 # more, where a vessel meets the edge only with its ends.
 MOST_EDGE_CONTACT = 0.25
-# Perimeter² / area is about 20 for a round gap, and 4 L / w for a vessel of length L and width w.
+ROUND = 22  # the slenderness of a disc, with room for its pixels
 # The more of a picture some shapes cover, the more slender they must be to pass as its vessels.
 SLENDERNESS = 2000  # times the square of the share covered: 20 for a tenth, and 320 for 0.4
 FEW_PIECES = 3  # in a slice; a plexus that fills the picture has more gaps
@@ -56,11 +56,18 @@ def _background_colour(pixels: Slices) -> Colour:
     """Masks are drawn on black or zero, so the darkest colour wins unless it draws vessels."""
     colours = _spread(pixels)
     commonest = _commonest(colours)
-    colours = np.concatenate([colours, *map(_spread, _sides(pixels))])
+    border = np.concatenate([*map(_spread, _sides(pixels))])
+    colours = np.concatenate([colours, border])
     darkest = colours[colours.sum(axis=1, dtype=float).argmin()]
-    if (darkest == commonest).all() or _like_vessels(_near(darkest, pixels, unlike=commonest)):
-        return commonest
-    return darkest
+    rival = _commonest(border) if (darkest == commonest).all() else commonest
+    if (darkest == rival).all():
+        return darkest
+    dark = _near(darkest, pixels, unlike=rival)
+    if (darkest == commonest).all():  # then only a slender shape, clear of the edge, is a vessel
+        clear = not any(side.any() for side in _sides(dark))
+        if not (clear and _fullness(dark) < 1 and _slenderness(dark) > ROUND):
+            return darkest
+    return rival if _like_vessels(dark) else darkest
 
 
 def _panel_within(pixels: Slices, margin: Colour) -> Background | None:
@@ -74,9 +81,7 @@ def _panel_within(pixels: Slices, margin: Colour) -> Background | None:
     if len(others) == 0:
         return None
     colour = _commonest(others)
-    darker = colour[:3].sum(dtype=float) <= margin[:3].sum(dtype=float)
-    # A small light box on black is a thick vessel, and so is a small box through a stack.
-    if len(others) < len(colours) / 3 and not (darker and len(pixels) == 1):
+    if len(pixels) > 1 and len(others) < len(colours) / 3:  # a thick vessel through a stack
         return None
     filled = _near(colour, pixels, unlike=margin)
     rows, columns = (_span(filled.sum(axis=axes)) for axes in ((0, 2), (0, 1)))
@@ -88,13 +93,19 @@ def _panel_within(pixels: Slices, margin: Colour) -> Background | None:
         return None
     contrast = contrast_to(colour, pixels[panel])
     drawn = contrast > contrast.max() / 4
-    if not _like_vessels(drawn):
+    # A box with a round hole is a thick ring of vessel, and so is a light box with a slit.
+    if not _like_vessels(drawn) or _slenderness(drawn) < ROUND:
+        return None
+    lighter = colour[:3].sum(dtype=float) > margin[:3].sum(dtype=float)
+    if lighter and _fullness(drawn) > 0.5 and drawn.mean() > 0.1:
         return None
     # On fewer than four sides, a strip as narrow as the vessels is one of them.
     _, height, width = filled.shape
     strips = [rows.start, columns.start, height - rows.stop, width - columns.stop]
     vessel_width = 2 * drawn.sum() / _perimeters(drawn).sum()
-    return Background(colour, panel) if min(strips) or max(strips) > 4 * vessel_width else None
+    straight = inner.sum() == filled.sum()
+    wide = max(strips) > (2 if straight else 4) * vessel_width
+    return Background(colour, panel) if min(strips) or wide else None
 
 
 def _within_axes(pixels: Slices, page: Colour) -> Box | None:
@@ -126,7 +137,17 @@ def _like_vessels(shapes: Bool[np.ndarray, "z y x"]) -> bool:
         return False
     if np.count_nonzero(perimeters) <= FEW_PIECES * len(shapes):
         return True
-    return np.sum(perimeters**2) / shapes.sum() > SLENDERNESS * shapes.mean() ** 2
+    return _slenderness(shapes) > SLENDERNESS * shapes.mean() ** 2
+
+
+def _slenderness(shapes: Bool[np.ndarray, "z y x"]) -> float:
+    """Perimeter² / area: about 20 for a disc, and 4 L / w for a vessel of length L and width w."""
+    return np.sum(_perimeters(shapes) ** 2) / shapes.sum()
+
+
+def _fullness(shapes: Bool[np.ndarray, "z y x"]) -> float:
+    """The share of their bounding box that these shapes cover."""
+    return shapes[ndimage.find_objects(shapes.view(np.uint8))[0]].mean()
 
 
 def _perimeters(shapes: Bool[np.ndarray, "z y x"]) -> np.ndarray:

@@ -21,6 +21,8 @@ FEW_LEVELS = 8  # an image of so few was painted, and has no blurred edges
 SMALL_LABELS = 32  # no picture for the eye is this dark, so such values are labels
 BLUR = 2  # pixels from a blurred edge to the vessel's full contrast
 
+_ABOVE_AND_BELOW, _LEFT_AND_RIGHT = [10, 16], [12, 14]  # among the 27 pixels of a cube
+
 # A pixel's colour is its red, green and blue as three bits, and all three for any grey.
 GREY = 7
 TYPES = np.array([UNDEFINED, *COLOURS.values(), UNDEFINED])
@@ -31,6 +33,7 @@ class Raster(NamedTuple):
 
     shape: tuple[int, int, int]
     read: Callable[[slice], Slices]
+    lossy: bool = False  # JPEG, whose faint pixels are never labels
 
 
 class Mask(NamedTuple):
@@ -60,7 +63,7 @@ def vessel_colours(
     if not any(counts):
         raise InputError("this mask is empty: every pixel has the same colour.")
     top, fullest = float(max(tops)), widened(parts[np.argmax(counts)], BLUR, depth)
-    floor = _noise_floor(read(fullest.start, fullest.stop)[1], top)
+    floor = _noise_floor(read(fullest.start, fullest.stop)[1], top, raster.lossy)
 
     colours, present = np.zeros(raster.shape, np.uint8), np.zeros(len(TYPES), bool)
     wanted = np.arange(len(TYPES)) * np.isin(TYPES, TYPES if only is None else only)
@@ -98,14 +101,13 @@ def _nearest_colours(pixels: Slices, inside: Bool[np.ndarray, "z y x"]) -> np.nd
     return np.where((high - low > high / 4) & (bits > 0), bits, GREY)
 
 
-def _noise_floor(contrast: Contrast, top: float) -> float | None:
+def _noise_floor(contrast: Contrast, top: float, lossy: bool) -> float | None:
     """The contrast above which all is vessel, or None if edges are blurred, as by JPEG."""
     marked = contrast[contrast > 0]
     levels, sparse = len(np.unique(marked)), len(marked) < contrast.size / 2
     small = top <= SMALL_LABELS and (marked % 1 == 0).all()
-    if (sparse and small) or (
-        (sparse or levels <= SMALL_LABELS) and _faint_is_painted(contrast, top, levels)
-    ):
+    may_be_labels = not lossy and (sparse or levels <= SMALL_LABELS)
+    if (sparse and small) or (may_be_labels and _faint_is_painted(contrast, top, levels)):
         return 0
     if levels <= FEW_LEVELS and np.mean(contrast > top / 10) < 0.5:
         return top / 10
@@ -122,16 +124,29 @@ def _noise_floor(contrast: Contrast, top: float) -> float | None:
 
 
 def _faint_is_painted(contrast: Contrast, top: float, levels: int) -> bool:
-    """Whether the faint pixels are low labels, and not a blurred edge, speckle or a backdrop."""
-    own, around = _neighbours(contrast, (contrast > 0) & (contrast <= top / 2))
-    if len(own) == 0:
+    """Whether the faint pixels are low labels, and not speckle, a backdrop or a blurred edge."""
+    marked, strong = contrast > 0, contrast > top / 2
+    faint, around = _neighbours(contrast, marked & ~strong)
+    if len(faint) == 0:
         return True
-    alike, in_slice = around == own, slice(9, 18)
-    flat = (alike | (around == 0))[:, in_slice].all(axis=1).mean() > 0.5
-    speckle = levels <= FEW_LEVELS and np.mean(alike.sum(axis=1) == 1) > 0.05
-    around = _neighbours(contrast, contrast > top / 2)[1][:, in_slice]
-    backdrop = np.sum((around > 0) & (around <= top / 10)) > 2 * np.sum(around == 0)
-    return flat and not speckle and not backdrop
+    company = around == faint if levels <= FEW_LEVELS else around > 0
+    speckle = np.mean(company.sum(axis=1) == 1) > 0.05
+    beside = _neighbours(contrast, strong)[1][:, _ABOVE_AND_BELOW + _LEFT_AND_RIGHT]
+    edge = beside[beside <= top / 2]
+    # A field of view is much of the picture, and the vessels lie on it.
+    backdrop = marked.mean() > 0.3 and np.sum(edge <= top / 10) > 3 * np.sum(edge == 0)
+    flat = _is_flat(faint, around) and _is_flat(*_neighbours(contrast, marked))
+    # Where each pixel has a label of its own, the edges are still sharp and all levels are used.
+    sharp = np.count_nonzero(edge) < 0.1 * len(edge) and np.mean(faint > top / 5) > 0.25
+    return bool((flat or sharp) and not speckle and not backdrop)
+
+
+def _is_flat(own: Shaped[np.ndarray, "count 1"], around: Shaped[np.ndarray, "count 27"]) -> bool:
+    """Blur and the ripples of JPEG change from pixel to pixel across a vessel. Labels do not."""
+    return all(
+        np.sum(around[:, sides] == own) >= 0.5 * np.count_nonzero(around[:, sides])
+        for sides in (_ABOVE_AND_BELOW, _LEFT_AND_RIGHT)
+    )
 
 
 def _neighbours(
