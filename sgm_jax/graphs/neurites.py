@@ -61,7 +61,8 @@ def _processes_typed_as_soma(
     thickest = np.where(typed, tracing.radii, -np.inf).argmax()
     radius = tracing.radii[thickest]
     thin = typed & (tracing.radii <= radius / 2) & (radius > 0)
-    if typed.sum() < 2 or (typed.all() and not _has_body(tracing, thickest)):
+    outlined = radius == 0 and tracing.radii.any()  # where a process would have a radius
+    if typed.sum() < 2 or outlined or (typed.all() and not _has_body(tracing, thickest)):
         return np.zeros_like(typed)
     processes = _far_runs(tracing, parents, thin, 2 * radius)
     processes |= thin & ~typed[parents[_run_starts(parents, thin)]]  # in the middle of a neurite

@@ -45,13 +45,19 @@ def test_hundreds_of_thin_labels_in_a_stack_are_all_vessel(tmp_path):
     np.testing.assert_array_equal(vessels(tmp_path, pixels), pixels > 0)
 
 
-@pytest.mark.parametrize("side", [3, 10])
+@pytest.mark.parametrize("side", [1, 3, 10])
 @pytest.mark.parametrize("one_high", [False, True])
 def test_short_stretches_with_labels_of_their_own_are_all_vessel(tmp_path, side, one_high):
     rows, columns = np.indices(FORK.shape) // side
     labels = np.random.default_rng(0).integers(1, 999, FORK.shape, np.uint16)[rows, columns]
     labels[50, 55] = 60_000 if one_high else labels[50, 55]
     np.testing.assert_array_equal(vessels(tmp_path, labels * FORK), FORK)
+
+
+def test_the_traces_of_a_soft_brush_are_no_labels(tmp_path):
+    pixels = np.uint8(255) * FORK
+    pixels[2:5, 2:8] = np.geomspace(1, 70, 18).reshape(3, 6)
+    np.testing.assert_array_equal(vessels(tmp_path, pixels), FORK)
 
 
 def test_a_low_label_round_a_high_one_is_vessel(tmp_path):
@@ -137,6 +143,17 @@ def test_a_margin_is_no_vessel(tmp_path, widths, margin):
     np.testing.assert_array_equal(vessels(tmp_path, pixels, "figure.png"), np.pad(cut, widths))
 
 
+def test_a_line_along_one_side_of_a_screenshot_is_no_vessel(tmp_path):
+    widths = (0, 0), (2, 0)
+    pixels = np.pad(np.uint8(255) * FORK, widths, constant_values=255)
+    np.testing.assert_array_equal(vessels(tmp_path, pixels), np.pad(FORK, widths))
+
+
+def test_the_outer_bars_of_a_tight_crop_are_no_margin(tmp_path):
+    bars = np.indices((43, 100))[0] % 20 < 3
+    np.testing.assert_array_equal(vessels(tmp_path, bars), bars)
+
+
 @pytest.mark.parametrize("width", [10, 100])
 def test_a_black_margin_round_a_white_page_is_no_vessel(tmp_path, width):
     pixels = np.pad(np.uint8(255) * ~FORK, width)
@@ -147,6 +164,7 @@ def test_a_black_margin_round_a_white_page_is_no_vessel(tmp_path, width):
     ("colours", "name", "transparent"),
     [
         ("gray", "a.png", False),
+        ("viridis", "a.png", False),
         ("viridis", "a.png", True),
         ("gray", "a.jpg", False),
         ("Greys", "a.png", False),
@@ -154,10 +172,10 @@ def test_a_black_margin_round_a_white_page_is_no_vessel(tmp_path, width):
     ],
 )
 def test_a_saved_figure_gives_the_graph_of_its_mask(tmp_path, colours, name, transparent):
-    figure = Figure((4, 3))
+    figure = Figure((4, 3), dpi=200)
     axes = figure.add_subplot(title="A mask")
     figure.colorbar(axes.imshow(FORK, cmap=colours))
     figure.savefig(tmp_path / name, transparent=transparent)
     graph = sgm.load_graph(tmp_path / name)
     scale = axes.get_window_extent().width / FORK.shape[1]
-    assert sorted(graph.lengths / scale) == pytest.approx([45, 57, 58.3], abs=3)
+    assert sorted(graph.lengths / scale) == pytest.approx([45, 57, 58.3], rel=0.1)

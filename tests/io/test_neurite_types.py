@@ -65,6 +65,12 @@ def test_the_thin_outline_of_a_soma_is_no_process(tmp_path):
     assert load_text(tmp_path, swc_text(CELL + ring)).lengths.sum() == pytest.approx(33)
 
 
+def test_a_long_soma_without_radii_is_no_process(tmp_path):
+    soma = [(1, 1, 0, 0, 0, 0, -1), *chain(4, 2, 0)]
+    neurites = [(20, 2, 4, 5, 0, 0.5, 11), (21, 3, 4, -7, 0, 0.5, 11)]
+    assert length_by_type(load_text(tmp_path, swc_text(soma + neurites))) == {2: 5, 3: 7}
+
+
 def test_the_arteries_keep_their_types(real_data):
     for file in sorted(real_data.glob("arteries/*.swc"))[::8]:
         rows = np.loadtxt(file)

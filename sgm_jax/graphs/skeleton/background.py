@@ -11,10 +11,12 @@ from scipy import ndimage
 
 Slices = Shaped[np.ndarray, "z y x channels"]
 Colour = Shaped[np.ndarray, " channels"]
+Colours = Shaped[np.ndarray, "count channels"]
 Box = tuple[slice, slice, slice]
 
 WHOLE: Box = np.s_[:, :, :]
 SAMPLED_PIXELS = 4001
+_GOLDEN = np.arange(SAMPLED_PIXELS) * 0.6180339887 % 1  # falls in step with no grid
 # The gaps round a cropped vessel lie along the picture's edge for a third of their outline or
 # more, where a vessel meets the edge only with its ends.
 MOST_EDGE_CONTACT = 0.25
@@ -33,11 +35,12 @@ class Background(NamedTuple):
 
 def find_background(pixels: Slices) -> Background:
     """The commonest colour, unless that is a margin's, or a vessel's in a tight crop."""
-    margins = np.unique([_commonest(_spread(side)) for side in _sides(pixels)], axis=0)
-    panels = filter(None, (_panel_within(pixels, margin) for margin in margins))
-    if found := next(panels, None):
-        return found
-    colour = _background_colour(pixels)
+    sides = [*map(_spread, _sides(pixels))]
+    colours = _spread(pixels)
+    for margin in np.unique([*map(_commonest, sides)], axis=0):
+        if found := _panel_within(pixels, margin, colours):
+            return found
+    colour = _background_colour(pixels, colours, np.concatenate(sides))
     return Background(colour, _within_axes(pixels, colour) or WHOLE)
 
 
@@ -45,37 +48,32 @@ def contrast_to(colour: Colour, pixels: Shaped[np.ndarray, "*grid channels"]) ->
     """How far each pixel is from a colour, in the channel where it is farthest."""
     contrast = np.zeros(pixels.shape[:-1], pixels.dtype)
     for channel, level in zip(np.moveaxis(pixels, -1, 0), colour, strict=True):
-        channel = np.ascontiguousarray(channel)
-        apart = np.maximum(channel, level)
-        apart -= np.minimum(channel, level)
+        apart = np.ascontiguousarray(channel)
+        if level or pixels.dtype.kind != "u":
+            apart = np.maximum(apart, level) - np.minimum(apart, level)
         np.maximum(contrast, apart, out=contrast)
     return contrast
 
 
-def _background_colour(pixels: Slices) -> Colour:
+def _background_colour(pixels: Slices, colours: Colours, border: Colours) -> Colour:
     """Masks are drawn on black or zero, so the darkest colour wins unless it draws vessels."""
-    colours = _spread(pixels)
-    commonest = _commonest(colours)
-    border = np.concatenate([*map(_spread, _sides(pixels))])
-    colours = np.concatenate([colours, border])
+    commonest, colours = _commonest(colours), np.concatenate([colours, border])
     darkest = colours[colours.sum(axis=1, dtype=float).argmin()]
     rival = _commonest(border) if (darkest == commonest).all() else commonest
     if (darkest == rival).all():
         return darkest
     dark = _near(darkest, pixels, unlike=rival)
     if (darkest == commonest).all():  # then only a slender shape, clear of the edge, is a vessel
-        clear = not any(side.any() for side in _sides(dark))
-        if not (clear and _fullness(dark) < 1 and _slenderness(dark) > ROUND):
+        if _meets_edge(dark) or _fullness(dark) == 1 or _slenderness(dark) <= ROUND:
             return darkest
     return rival if _like_vessels(dark) else darkest
 
 
-def _panel_within(pixels: Slices, margin: Colour) -> Background | None:
+def _panel_within(pixels: Slices, margin: Colour, colours: Colours) -> Background | None:
     """A box of another colour, with vessels on it and the margin's colour round it.
 
     The margin may hold a little else, such as a title, ticks and a colour bar.
     """
-    colours = _spread(pixels)
     apart = contrast_to(margin, colours)
     others = colours[apart > apart.max() / 8]
     if len(others) == 0:
@@ -83,12 +81,16 @@ def _panel_within(pixels: Slices, margin: Colour) -> Background | None:
     colour = _commonest(others)
     if len(pixels) > 1 and len(others) < len(colours) / 3:  # a thick vessel through a stack
         return None
+    glance = _near(colour, pixels[:, ::4, ::4], unlike=margin)  # which settles most pictures
+    if not glance.any() or glance[_box_round(glance)].mean() < 1 / 4:
+        return None
     filled = _near(colour, pixels, unlike=margin)
-    rows, columns = (_span(filled.sum(axis=axes)) for axes in ((0, 2), (0, 1)))
-    panel = np.s_[:, rows, columns]
+    _, rows, columns = panel = _box_round(filled)
     inner = filled[panel]
-    if min(inner.shape[1:]) < SMALLEST_PANEL or inner.sum() < max(
-        0.9 * filled.sum(), inner.size / 2
+    if (
+        min(inner.shape[1:]) < SMALLEST_PANEL
+        or inner.mean() < 0.5
+        or inner.sum() < 0.9 * filled.sum()
     ):
         return None
     contrast = contrast_to(colour, pixels[panel])
@@ -99,13 +101,19 @@ def _panel_within(pixels: Slices, margin: Colour) -> Background | None:
     lighter = colour[:3].sum(dtype=float) > margin[:3].sum(dtype=float)
     if lighter and _fullness(drawn) > 0.5 and drawn.mean() > 0.1:
         return None
-    # On fewer than four sides, a strip as narrow as the vessels is one of them.
+    # On fewer than four sides, a strip as narrow as the vessels is one of them, in a tight crop.
     _, height, width = filled.shape
-    strips = [rows.start, columns.start, height - rows.stop, width - columns.stop]
+    strips = [rows.start, height - rows.stop, columns.start, width - columns.stop]
     vessel_width = 2 * drawn.sum() / _perimeters(drawn).sum()
     straight = inner.sum() == filled.sum()
     wide = max(strips) > (2 if straight else 4) * vessel_width
-    return Background(colour, panel) if min(strips) or wide else None
+    uncropped = straight and max(strips) and not _meets_edge(drawn)
+    if not (min(strips) or wide or uncropped):
+        return None
+    # Where the line of a figure's axes is smoothed, it tints the outermost pixels.
+    top, bottom, left, right = (int(side.all()) for side in _sides(contrast > 0))
+    rows = slice(rows.start + top, rows.stop - bottom)
+    return Background(colour, np.s_[:, rows, columns.start + left : columns.stop - right])
 
 
 def _within_axes(pixels: Slices, page: Colour) -> Box | None:
@@ -164,6 +172,10 @@ def _near(colour: Colour, pixels: Slices, *, unlike: Colour) -> Bool[np.ndarray,
     return contrast_to(colour, pixels) <= contrast_to(colour, unlike[None])[0] / 4
 
 
+def _box_round(filled: Bool[np.ndarray, "z y x"]) -> Box:
+    return np.s_[:, _span(filled.sum(axis=(0, 2))), _span(filled.sum(axis=(0, 1)))]
+
+
 def _span(counts: np.ndarray) -> slice:
     """From the first to the last well-filled row, but for thin lines such as a colour bar's."""
     full = counts >= counts.max() / 2
@@ -179,17 +191,20 @@ def _widest_gap(counts: np.ndarray) -> slice:
     return slice(lines[widest] + 1, lines[min(widest + 1, len(lines) - 1)])
 
 
+def _meets_edge(shapes: Bool[np.ndarray, "z y x"]) -> bool:
+    return any(side.any() for side in _sides(shapes))
+
+
 def _sides(slices: np.ndarray) -> list[np.ndarray]:
     return [slices[:, 0], slices[:, -1], slices[:, :, 0], slices[:, :, -1]]
 
 
-def _spread(pixels: Shaped[np.ndarray, "*grid channels"]) -> Shaped[np.ndarray, "count channels"]:
-    golden = np.arange(SAMPLED_PIXELS) * 0.6180339887 % 1  # falls in step with no grid
+def _spread(pixels: Shaped[np.ndarray, "*grid channels"]) -> Colours:
     grid = pixels.shape[:-1]
-    return pixels[np.unravel_index((golden * np.prod(grid)).astype(int), grid)]
+    return pixels[np.unravel_index((_GOLDEN * np.prod(grid)).astype(int), grid)]
 
 
-def _commonest(colours: Shaped[np.ndarray, "count channels"]) -> Colour:
+def _commonest(colours: Colours) -> Colour:
     """The median stands in where noise leaves no colour common."""
     ordered = colours[np.lexsort(colours.T)]
     bounds = np.flatnonzero(np.r_[True, (ordered[1:] != ordered[:-1]).any(axis=1), True])

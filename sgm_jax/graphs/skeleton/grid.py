@@ -84,13 +84,15 @@ def fill_holes(grid: Grid) -> int:
     parts = blocks(grid.shape)
 
     @lru_cache(1)
-    def gaps(part: int) -> tuple[np.ndarray, int]:
-        return ndimage.label(grid[parts[part]] == 0)
+    def gaps(part: int) -> tuple[np.ndarray, int, np.ndarray]:
+        """The number of each cell's gap, their count, and the cells of all but 1, the outside."""
+        labels, count = ndimage.label(grid[parts[part]] == 0)
+        return labels, count, np.flatnonzero(labels > 1)
 
     starts, sizes, links, before = [0], [], [np.zeros((0, 2), int)], np.zeros(0, int)
     for part in range(len(parts)):
-        labels, count = gaps(part)
-        sizes.append(np.bincount(labels[labels > 1], minlength=count + 1))  # 1 is the outside
+        labels, count, inner = gaps(part)
+        sizes.append(np.bincount(labels.take(inner), minlength=count + 1))
         if part:
             touching = (before > 0) & (labels[0] > 0) & ((before > 1) | (labels[0] > 1))
             pairs = np.column_stack([before[touching], labels[0][touching]])
@@ -103,8 +105,8 @@ def fill_holes(grid: Grid) -> int:
     holes[wholes[1]] = False
     for part in reversed(range(len(parts))):
         if (filled := holes[wholes[starts[part] : starts[part + 1]]]).any():
-            labels = gaps(part)[0]
-            grid[parts[part]][labels > 1] = filled[labels[labels > 1]]
+            labels, _, inner = gaps(part)
+            grid[parts[part]].put(inner[filled[labels.take(inner)]], 1)
     return int(holes.sum())
 
 
@@ -117,10 +119,8 @@ def depths(
     """
     found = np.full(len(places), np.inf)
     for block in blocks(grid.shape):
-        cells, margin = (
-            np.flatnonzero((places[:, 0] >= block.start) & (places[:, 0] < block.stop)),
-            4,
-        )
+        cells = np.flatnonzero((places[:, 0] >= block.start) & (places[:, 0] < block.stop))
+        margin = 4
         while len(cells):
             near = widened(block, margin, len(grid))
             edge = _rim(grid[near] > 0) + np.eye(grid.ndim, dtype=int)[0] * near.start

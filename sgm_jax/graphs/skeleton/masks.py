@@ -22,6 +22,7 @@ SMALL_LABELS = 32  # no picture for the eye is this dark, so such values are lab
 BLUR = 2  # pixels from a blurred edge to the vessel's full contrast
 
 _ABOVE_AND_BELOW, _LEFT_AND_RIGHT = [10, 16], [12, 14]  # among the 27 pixels of a cube
+_BESIDE = _ABOVE_AND_BELOW + _LEFT_AND_RIGHT
 
 # A pixel's colour is its red, green and blue as three bits, and all three for any grey.
 GREY = 7
@@ -95,7 +96,8 @@ def _nearest_colours(pixels: Slices, inside: Bool[np.ndarray, "z y x"]) -> np.nd
     """For the pixels inside, the nearest of the six pure colours, or `GREY`."""
     if pixels.shape[-1] < 3:
         return GREY
-    channels = np.array([pixels[..., channel][inside] for channel in range(3)], np.float32)
+    chosen = pixels.reshape(inside.size, -1).compress(inside.ravel(), axis=0)
+    channels = np.array(chosen.T[:3], np.float32, order="C")
     low, high = channels.min(axis=0), channels.max(axis=0)
     bits = np.array([1, 2, 4], np.uint8) @ (channels > (low + high) / 2)
     return np.where((high - low > high / 4) & (bits > 0), bits, GREY)
@@ -130,15 +132,19 @@ def _faint_is_painted(contrast: Contrast, top: float, levels: int) -> bool:
     if len(faint) == 0:
         return True
     company = around == faint if levels <= FEW_LEVELS else around > 0
-    speckle = np.mean(company.sum(axis=1) == 1) > 0.05
-    beside = _neighbours(contrast, strong)[1][:, _ABOVE_AND_BELOW + _LEFT_AND_RIGHT]
-    edge = beside[beside <= top / 2]
-    # A field of view is much of the picture, and the vessels lie on it.
-    backdrop = marked.mean() > 0.3 and np.sum(edge <= top / 10) > 3 * np.sum(edge == 0)
-    flat = _is_flat(faint, around) and _is_flat(*_neighbours(contrast, marked))
-    # Where each pixel has a label of its own, the edges are still sharp and all levels are used.
-    sharp = np.count_nonzero(edge) < 0.1 * len(edge) and np.mean(faint > top / 5) > 0.25
-    return bool((flat or sharp) and not speckle and not backdrop)
+    if np.mean(company.sum(axis=1) == 1) > 0.05:  # speckle
+        return False
+    if marked.mean() > 0.3:  # as a field of view is, on which the vessels lie
+        beside = _neighbours(contrast, strong)[1][:, _BESIDE]
+        if np.sum(beside <= top / 10) > 3 * np.sum(beside == 0):
+            return False
+    own, near = _neighbours(contrast, marked)
+    if _is_flat(faint, around) and _is_flat(own, near):
+        return True
+    # Where each pixel has a label of its own, many are faint, but no more so along the outline.
+    outline = own[(near[:, _BESIDE] == 0).any(axis=1)]
+    sharp = len(outline) > 0 and np.median(outline) > 0.8 * np.median(own)
+    return bool(sharp and np.mean(own <= top / 2) > 0.1)
 
 
 def _is_flat(own: Shaped[np.ndarray, "count 1"], around: Shaped[np.ndarray, "count 27"]) -> bool:

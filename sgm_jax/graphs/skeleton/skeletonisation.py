@@ -41,12 +41,11 @@ def peel(grid: UInt8[np.ndarray, "*grid"]) -> Int[np.ndarray, " samples"]:
     simple = _is_simple if grid.ndim == 3 else _is_simple(np.arange(512) << 9).take
 
     def solid(cells: np.ndarray) -> np.ndarray:
-        return state[cells] > _PEELED
+        return state.take(cells) > _PEELED
 
     def exposed(cells: np.ndarray, face: int) -> np.ndarray:
         """Peel where the shape is two voxels thick: a sheet peeled from its flat side frays."""
-        cells = cells[~solid(cells + face)]
-        return cells[solid(cells - face)]
+        return cells[solid(cells - face) > solid(cells + face)]
 
     def loose(cells: np.ndarray, keep_tips: bool) -> np.ndarray:
         codes = _neighbourhoods(solid, cells, around)
