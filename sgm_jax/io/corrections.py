@@ -1,11 +1,14 @@
 """The table in which a user pins or forbids pairs of nodes."""
 
+import re
 from os import PathLike
 from pathlib import Path
 
 from sgm_jax.errors import LARGEST_COORDINATE, InputError
-from sgm_jax.io.tables import number_in, read_table, ungrouped
+from sgm_jax.io.tables import number_in, read_table
 from sgm_jax.registration.options import Corrections
+
+_BLANK = {"", "na", "n/a", "nan"}
 
 
 def read_corrections(path: str | PathLike[str]) -> Corrections:
@@ -18,9 +21,9 @@ def read_corrections(path: str | PathLike[str]) -> Corrections:
     actions = table.column("action") if table.find("action") else [""] * len(own)
     pins, bans = [], []
     for line, action, *cells in zip(table.lines, actions, own, other, strict=True):
-        first, second = map(_name, cells)
-        match _name(action.casefold()):
-            case None | "pin":
+        first, second = (_name(cell, table.delimiter) for cell in cells)
+        match action.casefold():
+            case word if word == "pin" or word in _BLANK:
                 pins.append((first, second))
             case "forbid" if first and second:
                 bans.append((first, second))
@@ -31,9 +34,11 @@ def read_corrections(path: str | PathLike[str]) -> Corrections:
     return Corrections(pins, bans)
 
 
-def _name(cell: str) -> str | None:
-    """A column of ids comes back from pandas, NumPy or R as `12.0`, `1.2e+01` and `NA`."""
-    number = number_in(ungrouped(cell))
-    if number.is_integer() and number < LARGEST_COORDINATE and not cell.isdecimal():
+def _name(cell: str, delimiter: str) -> str | None:
+    """Ids come back from pandas, NumPy, R or a spreadsheet as `12.0`, `1.2e+01` and `1,200`."""
+    thousands, decimal = ".," if delimiter == ";" else ",."
+    digits = re.sub(rf"[{thousands} '](?=\d{{3}}\b)", "", cell)
+    number = number_in(digits.replace(decimal, "."))
+    if number.is_integer() and number < LARGEST_COORDINATE and not re.fullmatch("[0-9]+", cell):
         return str(int(number))
-    return None if cell.casefold() in ("", "na", "nan") else cell
+    return None if cell.casefold() in _BLANK else cell

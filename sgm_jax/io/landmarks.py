@@ -28,6 +28,7 @@ _SCHEMA = (
 )
 _FCSV_COLUMNS = "id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label,desc,associatedNodeID"
 _FCSV_FRAMES = {"0": "RAS", "1": "LPS", "RAS": "RAS", "LPS": "LPS"}
+_UNPLACED = {"0", "1", "3"}  # the statuses undefined, preview and missing
 _AXES = {None: "xyz", "LPS": "lps", "RAS": "ras"}
 _BLANK = {"", "na", "nan"}
 _UNITS = {"", "-", "m", "cm", "mm", "µm", "μm", "um", "nm", "px"}
@@ -57,8 +58,6 @@ def load_landmarks(path: Path | str) -> Landmarks:
 
 def _read_csv(path: Path) -> Landmarks:
     table = _with_header(read_cells(path, "\t;, "))
-    if table.rows and table.rows[-1][0].casefold() in ("total", "sum"):
-        raise InputError(f"{path}: line {table.lines[-1]} is a sum, and no landmark. Remove it.")
     frame = next(frame for frame, axes in _AXES.items() if all(map(table.find, axes)))
     defined = table.column("defined") if table.find("defined") else ["1"] * len(table.rows)
     placed = [flag.lower() not in ("0", "0.0", "false") for flag in defined]
@@ -108,6 +107,9 @@ def _names(table: Table) -> list[str]:
 
 def _positions(table: Table, axes: str, placed: list[bool]) -> np.ndarray:
     """NaN for a row that is not placed, or whose three cells are all blank."""
+    if table.rows and table.rows[-1][0].casefold() in ("total", "sum"):
+        last = table.lines[-1]
+        raise InputError(f"{table.path}: line {last} is a sum, and no landmark. Remove it.")
     cells = zip(*map(table.column, axes), strict=True)
     chosen = [
         flag and not {cell.lower() for cell in row} <= _BLANK
@@ -119,15 +121,15 @@ def _positions(table: Table, axes: str, placed: list[bool]) -> np.ndarray:
 
 
 def _read_fcsv(path: Path) -> Landmarks:
-    named = re.search(r"(?im)^\W*CoordinateSystem\s*=\s*(\w+)", read_text(path))
+    named = re.search(r'(?im)^[ "]*#\s*CoordinateSystem\s*=\s*(\w+)', read_text(path))
     if named is None or named[1].upper() not in _FCSV_FRAMES:
         raise InputError(f"{path} needs the line '# CoordinateSystem = LPS', or RAS, at its top.")
     table = read_cells(path)
-    header = [*_FCSV_COLUMNS.split(","), "status"]  # Slicer 5 adds it: 2 for a placed point
+    header = [*_FCSV_COLUMNS.split(","), "status"]  # which Slicer 5 adds
     rows = [row[: len(header)] for row in table.rows]
-    table = table._replace(rows=rows).select([not row[0].startswith("#") for row in rows])
-    table = headed(table, header, 0)
-    points = _positions(table, "xyz", [status in ("", "2") for status in table.column("status")])
+    entries = [any(row[1:]) and not row[0].startswith("#") for row in rows]
+    table = headed(table._replace(rows=rows).select(entries), header, 0)
+    points = _positions(table, "xyz", [each not in _UNPLACED for each in table.column("status")])
     return Landmarks(table.column("label"), points, _FCSV_FRAMES[named[1].upper()])
 
 

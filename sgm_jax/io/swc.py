@@ -82,6 +82,8 @@ def _parse_table(lines: list[str]) -> tuple[np.ndarray, list[int]]:
     rows, numbers, delimiter = rows[start:], numbers[start:], _delimiter(rows[start])
     if delimiter != "," and not any("." in row for row in rows):
         rows = [row.replace(",", ".") for row in rows]
+    if delimiter or "\t" in rows[0]:  # then a no-break space parts thousands, and not columns
+        rows = [row.replace("\xa0", "").replace("\u202f", "") for row in rows]
     try:
         table = np.loadtxt(rows, delimiter=delimiter, usecols=places, ndmin=2, comments=None)
         whole = table[:, [0, 1, 6]]

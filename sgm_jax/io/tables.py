@@ -8,8 +8,7 @@ import io
 import json
 import math
 import re
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -27,6 +26,7 @@ RESULTS_FORMAT = 1
 MOST_TABLE_BYTES = 100_000_000
 # In order of preference. The last takes any bytes, so that a comment in another does no harm.
 ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252", "latin_1"]
+_SAMPLED_CHARACTERS = 10_000  # that the delimiter is told from
 _FORMULA_SIGNS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -160,45 +160,44 @@ def read_table(path: Path) -> Table:
 
 def read_cells(path: Path, delimiters: str = "\t;,") -> Table:
     """A table with no header yet: the cells of each row that is not blank."""
-    import pandas
+    from clevercsv import Detector
 
     if path.stat().st_size > MOST_TABLE_BYTES:
         raise InputError(f"{path}: a table may have at most {MOST_TABLE_BYTES:,} bytes.")
     text = normalize("NFC", read_text(path)).replace("\N{NO-BREAK SPACE}", " ")
     text = re.sub(r"(?m)^```.*", "", text)  # round a block that was pasted from a chat
-    lines = re.sub(r'"[^"\n]*"', "", text).split("\n")
-    delimiter = max(delimiters, key=lambda delimiter: _regularity(lines, delimiter))
-    width = 1 + max(line.count(delimiter) for line in text.split("\n"))
-    if "\0" in text or width * len(lines) > MOST_TABLE_BYTES:
+    if "\0" in text:
         raise InputError(f"{path}: this is not a text table. Save it as CSV.")
+    dialect = Detector().detect(text[:_SAMPLED_CHARACTERS], list(delimiters))
+    delimiter = (dialect and dialect.delimiter) or "\t"  # a single column has none
     try:
-        frame = pandas.read_csv(
-            io.StringIO(delimiter * width + "\n" + text),  # a first row as wide as any other
-            sep=delimiter,
-            names=range(width + 1),
-            dtype=object,
-            na_filter=False,
-            skipinitialspace=True,
-            skip_blank_lines=False,
-        )
-    except pandas.errors.ParserError:
-        raise InputError(f'{path}: a cell opens with " and does not close on its line.') from None
-    rows, numbers, line = [], [], 0
-    for row in frame.to_numpy().tolist():
-        cells = [_unguarded(cell.strip()) for cell in row]
-        while cells and not cells[-1]:
-            cells.pop()
-        if cells:
-            rows.append(cells)
-            numbers.append(line)
-        line += 1 + "".join(row).count("\n")
-    if not rows:
+        records = list(_records(text, delimiter))
+    except csv.Error:
+        raise InputError(f'{path}: a cell opens with " and does not close.') from None
+    if not records:
         raise InputError(f"{path}: the table is empty.")
-    if len({line.count(delimiter) for line in lines if line.strip()}) == 1:
-        # A spreadsheet saves a rectangle, in which a column of remarks may have no heading.
-        width = max(map(len, rows))
-        rows = [cells + [""] * (width - len(cells)) for cells in rows]
-    return Table(path, [], rows, numbers, delimiter)
+    lines, rows = map(list, zip(*records, strict=True))
+    # A spreadsheet saves a rectangle, in which a column of remarks may have no heading.
+    rectangle, filled = len(set(map(len, rows))) == 1, list(map(_filled_width, rows))
+    widths = [max(filled)] * len(rows) if rectangle else filled
+    rows = [row[:width] for row, width in zip(rows, widths, strict=True)]
+    return Table(path, [], rows, lines, delimiter)
+
+
+def _records(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """The line and the stripped cells of each row that is not blank."""
+    reader = csv.reader(io.StringIO(text + "\n\n"), delimiter=delimiter, skipinitialspace=True)
+    line = 1
+    for row in reader:
+        if any(cells := [_unguarded(cell.strip()) for cell in row]):
+            yield line, cells
+        line = reader.line_num + 1
+    if row:  # the blank line that was added is within quotes
+        raise csv.Error
+
+
+def _filled_width(cells: list[str]) -> int:
+    return max(at for at, cell in enumerate(cells, 1) if cell)
 
 
 def headed(table: Table, header: list[str], start: int) -> Table:
@@ -213,18 +212,16 @@ def headed(table: Table, header: list[str], start: int) -> Table:
     return table._replace(header=header, rows=padded, lines=lines)
 
 
-def _regularity(lines: list[str], delimiter: str) -> int:
-    """How many lines share the commonest count of this delimiter."""
-    counts = Counter(line.count(delimiter) for line in lines)
-    return max((times for count, times in counts.items() if count), default=0)
-
-
 def _header_row(rows: list[list[str]]) -> int:
-    """The first row of several filled cells that is no comment, or else the first row."""
+    """The first row of several filled cells that is no comment, or else the first row.
+
+    One with gaps, above one that has none, only names groups of columns.
+    """
     for index, cells in enumerate(rows):
         comment = cells[0].startswith("#") and cells[0] != "#"
         if sum(map(bool, cells)) > 1 and not comment:
-            return index
+            gaps = not all(cells[1 : _filled_width(cells)])
+            return index + (gaps and index + 1 < len(rows) and all(rows[index + 1]))
     return 0
 
 

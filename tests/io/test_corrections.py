@@ -21,6 +21,12 @@ def test_tables_as_people_save_them(tmp_path, text):
     assert read(tmp_path, text) == ([("1", "2"), ("3", None)], [("4", "5")])
 
 
+@pytest.mark.parametrize("row", ['"1,200",3.000', "1.200;3,000", "1 200\t3"])
+def test_ids_that_a_spreadsheet_wrote_as_amounts(tmp_path, row):
+    delimiter = next(each for each in ";\t," if each in row)
+    assert read(tmp_path, f"a_node{delimiter}b_node\n{row}\n") == ([("1200", "3")], [])
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [

@@ -73,6 +73,11 @@ def test_a_quoted_comma_shifts_no_column(tmp_path):
     assert graph.lengths.tolist() == [1200.5]
 
 
+def test_a_space_between_thousands_shifts_no_column(tmp_path):
+    text = "1\t3\t0\t0\t0\t1\t-1\n2\t3\t1\xa0200,5\t0\t0\t1\t1\n"
+    assert load_text(tmp_path, text).lengths.tolist() == [1200.5]
+
+
 def test_an_eswc_file_and_a_missing_type_load(tmp_path):
     rows = [(row[0], "NA" if row[1] == 2 else row[1], *row[2:], 0, 1, 0.5) for row in CELL]
     graph = load_text(tmp_path, swc_text(rows), "cell.eswc")

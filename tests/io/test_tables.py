@@ -21,6 +21,7 @@ def table_of(folder, text):
         "name,x\nMüller,-1.5\nb,2\n",
         "\ufeffName;X\r\nMüller;-1,5\r\n;\r\nb;2\r\n",
         "```csv\nname\tx\nMu\N{COMBINING DIAERESIS}ller\t-1,5\nb\t2\n```",
+        "Cell,,Position\nname,side,x\nMüller,left,-1.5\nb,,2\n",
         "name,x,\nMüller,-1.5,check this\nb,2,\n",
         "x\tname\n\n\N{MINUS SIGN}1.5\t Müller \n2\tb\t\t\n",
         'Cells of May\n# made, by hand\n"name", "x"\n"Müller", "-1.5"\nb,2e0',
@@ -46,6 +47,7 @@ def test_a_cell_keeps_its_text_in_any_encoding(tmp_path, encoding, label):
         ("name,x\na,1,5\nb,2\n", "line 2: 3 cells stand under 2 headings"),
         ("name,x\na,n/a\n", "line 2: x is 'n/a'"),
         ("name,y\na,1\n", "no column is named 'x'"),
+        ('name,x\n"a,1\nb,2\n', "does not close"),
         ("x,X\n1,2\n", "two columns"),
     ],
 )
