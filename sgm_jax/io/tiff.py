@@ -10,7 +10,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Shaped
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage, TiffPageSeries
 
 from sgm_jax.errors import MOST_BYTES, MOST_PIXELS, InputError, require_at_most
@@ -94,6 +94,11 @@ def _depth_axis(series: TiffPageSeries, series_count: int, dimensions: int) -> i
             "the pages of this file are marked as times. Save each as a file of its own or, if "
             "they are slices, give three spacings."
         )
+    if deep and "S" in series.axes and not _are_colours(series, series.axes.index("S")):
+        raise InputError(
+            "each page of this stack has planes that may be colours or further slices. Save it "
+            "with a slice to a page, or with its axes named."
+        )
     if deep or not axes:
         return next(iter(deep), None)
     count = series.shape[axes[0]]
@@ -109,11 +114,11 @@ def _depth_axis(series: TiffPageSeries, series_count: int, dimensions: int) -> i
 
 def _are_colours(series: TiffPageSeries, axis: int) -> bool:
     """Whether the writer meant it. Given bare slices, tifffile calls them channels or colours."""
-    file = series.keyframe.parent
+    page, notes = series.keyframe, series.keyframe.parent.imagej_metadata or {}
     if series.axes[axis] == "C":
-        return series.kind == "shaped" or (file.imagej_metadata or {}).get("mode") == "composite"
-    guessed = series.kind in ("shaped", "ome") and '"axes"' not in series.keyframe.description
-    return axis > series.axes.index("X") or not guessed
+        return series.kind == "shaped" or notes.get("mode") == "composite"
+    guessed = page.software.startswith("tifffile") or series.kind in ("shaped", "ome")
+    return axis > series.axes.index("X") or not guessed or '"axes"' in page.description
 
 
 def _raster(series: TiffPageSeries, depth_axis: int | None) -> Raster:
@@ -143,7 +148,9 @@ def _raster(series: TiffPageSeries, depth_axis: int | None) -> Raster:
             pixels = whole().reshape(shape).take(range(depth)[block], depth_axis)
         pixels = np.moveaxis(pixels, grid, range(3))
         pixels = pixels.reshape(*pixels.shape[:3], -1)[:, ::down, ::across]
-        return _shown(pixels, page, has_samples)
+        if page.photometric == PHOTOMETRIC.PALETTE and page.colormap is not None:
+            return _painted(pixels, [_palette(series, z) for z in range(depth)[block]])
+        return _without_hidden(pixels, page) if has_samples else pixels
 
     return Raster((depth, height, width), read, page.compression == COMPRESSION.JPEG)
 
@@ -158,12 +165,20 @@ def _page(series: TiffPageSeries, number: int) -> np.ndarray:
     return page.asarray()
 
 
-def _shown(pixels: Slices, page: TiffPage, has_samples: bool) -> Slices:
+def _palette(series: TiffPageSeries, number: int) -> Shaped[np.ndarray, "3 entries"]:
+    """Pillow gives each page a palette of its own. A file that describes its stack has one."""
+    own = series[number] if series.kind in ("generic", "uniform") else None
+    return np.asarray((own.aspage() if own else series.keyframe).colormap)
+
+
+def _painted(indices: Slices, palettes: list[np.ndarray]) -> Slices:
+    pairs = zip(indices[..., 0], palettes, strict=True)
+    return np.array([palette.T.take(layer, axis=0) for layer, palette in pairs])
+
+
+def _without_hidden(pixels: Slices, page: TiffPage) -> Slices:
     """The colours that a viewer shows, with none hidden under transparent pixels."""
-    if page.photometric == PHOTOMETRIC.PALETTE and page.colormap is not None:
-        grey = (page.colormap == page.colormap[0]).all()
-        return page.colormap[: 1 if grey else 3].T.take(pixels[..., 0], axis=0)
-    if has_samples and page.extrasamples[-1:] == (EXTRASAMPLE.UNASSALPHA,):
+    if page.extrasamples[-1:] == (EXTRASAMPLE.UNASSALPHA,):
         opaque = np.iinfo(pixels.dtype).max if pixels.dtype.kind in "iu" else 1
         colours, alpha = pixels[..., :-1], pixels[..., -1:]
         return np.concatenate([(colours * (alpha / opaque)).astype(pixels.dtype), alpha], axis=-1)

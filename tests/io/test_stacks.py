@@ -55,8 +55,14 @@ def by_pillow(pixels, compression):
     return lambda path: first.save(path, save_all=True, append_images=rest, compression=compression)
 
 
+def palette_a_page(path):
+    first, *rest = (Image.fromarray(page).quantize() for page in RED)
+    first.save(path, save_all=True, append_images=rest)
+
+
 PALETTE = np.zeros((3, 256), np.uint16)
 PALETTE[0, 9] = 65535
+PLANAR = {"photometric": "rgb", "planarconfig": "separate"}  # tifffile's guess for 3 or 4 slices
 HIDDEN = np.random.default_rng(0).integers(256, size=RED.shape, dtype=np.uint8)
 SAVED_AS = {
     "chunks": in_series(8, 16),
@@ -79,7 +85,8 @@ SAVED_AS = {
         metadata={"axes": "CZYX"},
     ),
     "colours": saved(RED),
-    "planes of colour": saved(RED.transpose(0, 3, 1, 2), compression="lzw"),
+    "planes of colour": saved(RED.transpose(0, 3, 1, 2), metadata={"axes": "ZSYX"}),
+    "a palette a page": palette_a_page,
     "a palette": saved(np.where(INSIDE, 9, HIDDEN[..., 0] % 8), colormap=PALETTE),
     "alpha": saved(np.concatenate([HIDDEN | RED, STACK[..., None]], axis=-1)),
     **{name: saved(compression=name) for name in ("lzw", "zstd", "lzma", "png", "jpeg2000")},
@@ -99,7 +106,7 @@ def test_a_stack_is_read_whole(path, form, monkeypatch):
 
 @pytest.mark.parametrize(
     ("depth", "options"),
-    [(2, {"imagej": True}), *((n, {"photometric": "rgb", "planarconfig": 2}) for n in (3, 4))],
+    [(2, {"imagej": True}), (3, PLANAR), (4, PLANAR), (3, PLANAR | {"metadata": None})],
 )
 def test_a_few_planes_marked_as_colours_are_never_flattened_unasked(path, depth, options):
     slices = STACK[8 : 8 + depth]
@@ -114,7 +121,7 @@ def test_a_few_planes_marked_as_colours_are_never_flattened_unasked(path, depth,
     "options",
     [
         {"imagej": True, "metadata": {"axes": "CYX", "mode": "composite"}},
-        {"photometric": "rgb", "planarconfig": "separate", "metadata": None},
+        PLANAR | {"metadata": None, "software": "GIMP"},
     ],
 )
 def test_planes_that_are_surely_colours_make_one_image(path, options):
@@ -142,6 +149,7 @@ def more_than_described(path):
 @pytest.mark.parametrize(
     ("save", "cause"),
     [
+        (saved(STACK.reshape(5, 4, 24, 32), **PLANAR), "colours or further slices"),
         (two_sizes, "different sizes"),
         (cut_short, "cut short"),
         (more_than_described, "20 pages"),
