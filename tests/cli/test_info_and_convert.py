@@ -29,6 +29,14 @@ def test_info_reports_counts_and_length(capsys):
     assert report["removed"] == {"length_of_other_types": 10}
 
 
+def test_an_swc_file_is_read_without_the_libraries_of_other_formats():
+    command = [sys.executable, "-X", "importtime", "-m", "sgm_jax", "info", "cell.swc"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    modules = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert "sgm_jax.io.swc" in modules
+    assert not modules & {"jax", "clevercsv", "PIL", "tifffile", "imagecodecs", "scipy.ndimage"}
+
+
 def test_info_draws_the_graph_over_its_mask():
     main(["info", "mask.png", "--plot", "check.png", "--spacing", "2", "2"])
     pixels = np.asarray(Image.open("check.png").convert("RGB")).astype(int)
