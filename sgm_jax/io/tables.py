@@ -139,12 +139,12 @@ def number_in(cell: str) -> float:
 
 
 def read_text(path: Path) -> str:
-    """The text of a file in any of the usual encodings, with plain line ends."""
+    """The text of a file in any of the usual encodings, with plain line ends and accents."""
     from charset_normalizer import from_bytes
 
     # The library's own ranking needs prose: in a short table it takes `5 µM` for Chinese.
     readings = from_bytes(path.read_bytes(), threshold=math.inf, cp_isolation=ENCODINGS)
-    text = str(min(readings, key=lambda reading: ENCODINGS.index(reading.encoding)))
+    text = normalize("NFC", str(min(readings, key=lambda each: ENCODINGS.index(each.encoding))))
     return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
 
 
@@ -164,7 +164,7 @@ def read_cells(path: Path, delimiters: str = "\t;,") -> Table:
 
     if path.stat().st_size > MOST_TABLE_BYTES:
         raise InputError(f"{path}: a table may have at most {MOST_TABLE_BYTES:,} bytes.")
-    text = normalize("NFC", read_text(path)).replace("\N{NO-BREAK SPACE}", " ")
+    text = read_text(path).replace("\N{NO-BREAK SPACE}", " ")
     text = re.sub(r"(?m)^```.*", "", text)  # round a block that was pasted from a chat
     if "\0" in text:
         raise InputError(f"{path}: this is not a text table. Save it as CSV.")

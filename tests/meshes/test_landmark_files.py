@@ -29,7 +29,8 @@ FILES = {
     "nose\t-1.5\t2\t3\t1\nlost\t0\t0\t0\t0\n=tail, tip\t-4\t-5\t6\t1",
     "old.fcsv": "# CoordinateSystem = 0\n1,-1.5,2,3,0,0,0,1,1,1,0,nose,,\n"
     '2,0,0,0,0,0,0,1,1,1,0,lost,,,0,0\n3,-4,-5,6,0,0,0,1,1,1,0,"=tail, tip",,,2,0\n',
-    "edited.fcsv": "Skull 3;;\n# CoordinateSystem = LPS;;\n1;1,5;-2;3;0;0;0;1;1;1;0;nose;;;checked\n"
+    "edited.fcsv": "Skull 3;;\n# CoordinateSystem = LPS;;\n"
+    "1;1,5;-2;3;0;0;0;1;1;1;0;nose;;;checked\n"
     "2;0;0;0;0;0;0;1;1;1;0;lost;;;3\n3;4;5;6;0;0;0;1;1;1;0;=tail, tip\n",
     "a.mrk.json": json.dumps(
         {"markups": [{"coordinateSystem": "RAS", "controlPoints": CONTROL_POINTS}]}

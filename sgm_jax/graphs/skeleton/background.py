@@ -63,9 +63,8 @@ def _background_colour(pixels: Slices, colours: Colours, border: Colours) -> Col
     if (darkest == rival).all():
         return darkest
     dark = _near(darkest, pixels, unlike=rival)
-    if (darkest == commonest).all():  # then only a slender shape, clear of the edge, is a vessel
-        if _meets_edge(dark) or _fullness(dark) == 1 or _slenderness(dark) <= ROUND:
-            return darkest
+    if (darkest == commonest).all() and not _slender_and_free(dark):
+        return darkest
     return rival if _like_vessels(dark) else darkest
 
 
@@ -146,6 +145,11 @@ def _like_vessels(shapes: Bool[np.ndarray, "z y x"]) -> bool:
     if np.count_nonzero(perimeters) <= FEW_PIECES * len(shapes):
         return True
     return _slenderness(shapes) > SLENDERNESS * shapes.mean() ** 2
+
+
+def _slender_and_free(shapes: Bool[np.ndarray, "z y x"]) -> bool:
+    """Whether shapes that fill most of the picture are vessels all the same, and not its panel."""
+    return not _meets_edge(shapes) and _fullness(shapes) < 1 and _slenderness(shapes) > ROUND
 
 
 def _slenderness(shapes: Bool[np.ndarray, "z y x"]) -> float:
