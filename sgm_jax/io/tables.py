@@ -8,6 +8,7 @@ import io
 import json
 import math
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import compress
 from pathlib import Path
@@ -26,7 +27,6 @@ RESULTS_FORMAT = 1
 MOST_TABLE_BYTES = 100_000_000
 # In order of preference. The last takes any bytes, so that a comment in another does no harm.
 ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252", "latin_1"]
-_SAMPLED_CHARACTERS = 10_000  # that the delimiter is told from
 _FORMULA_SIGNS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -160,16 +160,13 @@ def read_table(path: Path) -> Table:
 
 def read_cells(path: Path, delimiters: str = "\t;,") -> Table:
     """A table with no header yet: the cells of each row that is not blank."""
-    from clevercsv import Detector
-
     if path.stat().st_size > MOST_TABLE_BYTES:
         raise InputError(f"{path}: a table may have at most {MOST_TABLE_BYTES:,} bytes.")
     text = read_text(path).replace("\N{NO-BREAK SPACE}", " ")
     text = re.sub(r"(?m)^```.*", "", text)  # round a block that was pasted from a chat
     if "\0" in text:
         raise InputError(f"{path}: this is not a text table. Save it as CSV.")
-    dialect = Detector().detect(text[:_SAMPLED_CHARACTERS], list(delimiters))
-    delimiter = (dialect and dialect.delimiter) or "\t"  # a single column has none
+    delimiter = _delimiter(text, delimiters)
     try:
         records = list(_records(text, delimiter))
     except csv.Error:
@@ -182,6 +179,18 @@ def read_cells(path: Path, delimiters: str = "\t;,") -> Table:
     widths = [max(filled)] * len(rows) if rectangle else filled
     rows = [row[:width] for row, width in zip(rows, widths, strict=True)]
     return Table(path, [], rows, lines, delimiter)
+
+
+def _delimiter(text: str, delimiters: str) -> str:
+    """The one that the most lines hold equally often.
+
+    `csv.Sniffer` gives up at a title, and CleverCSV is misled by paths and by `KO, young`.
+    """
+    lines = re.sub(r'"[^"\n]*"', "", text).split("\n")
+    counts = {
+        each: Counter(line.count(each) for line in lines if each in line) for each in delimiters
+    }
+    return max(delimiters, key=lambda each: max(counts[each].values(), default=0))
 
 
 def _records(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:

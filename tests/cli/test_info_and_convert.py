@@ -34,7 +34,7 @@ def test_an_swc_file_is_read_without_the_libraries_of_other_formats():
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     modules = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "sgm_jax.io.swc" in modules
-    assert not modules & {"jax", "clevercsv", "PIL", "tifffile", "imagecodecs", "scipy.ndimage"}
+    assert not modules & {"jax", "PIL", "tifffile", "imagecodecs", "scipy.ndimage"}
 
 
 def test_info_draws_the_graph_over_its_mask():

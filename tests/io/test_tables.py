@@ -32,6 +32,11 @@ def test_a_table_as_people_save_it_reads_the_same(tmp_path, text):
     assert (table.column("name"), table.numbers("x").tolist()) == (["Müller", "b"], [-1.5, 2])
 
 
+def test_another_delimiter_within_the_cells_parts_nothing(tmp_path):
+    table = table_of(tmp_path, "May\nfile;group\nC:\\a.swc;KO, young\nC:\\b.swc;WT, old\n")
+    assert table.column("group") == ["KO, young", "WT, old"]
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-32"])
 @pytest.mark.parametrize("label", ["5 µM", "é", "€5", "cœur", "NA", "null", "007", "1e3", "True"])
 def test_a_cell_keeps_its_text_in_any_encoding(tmp_path, encoding, label):
