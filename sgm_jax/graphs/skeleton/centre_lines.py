@@ -87,9 +87,9 @@ def _tidied(tracing: Tracing, prune: float, finest: float, roughness: float) -> 
     graph = graph_of(contracted(tracing, graph.traced.paths.take(np.flatnonzero(knots)).links), 2)
     graph = _pruned(graph, prune, roughness)
     widths = graph.tracing.radii[graph.traced.paths.ends].sum(axis=1)
-    merged = graph_of(merged_forks(graph, graph.lengths < widths), 2)
+    merged = merged_forks(graph, graph.lengths < widths)
     forks = [int(np.sum(stage.degrees > 2)) for stage in (graph, merged)]
-    return merged.tracing.noting(forks_merged=forks[0] - forks[1])
+    return merged.noting(forks_merged=forks[0] - forks[1])
 
 
 def _pruned(graph: ShapeGraph, prune: float, roughness: float) -> ShapeGraph:
