@@ -16,6 +16,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
@@ -78,6 +79,7 @@ class Program:
     shared: tuple[PyTree, ...] = ()
     memory: float = 0  # about the bytes that one call needs
     on_host: bool = False  # it runs in NumPy, with no padding and nothing to compile
+    brief: bool = False  # a call is too short to repay its start, so a CPU compiles a loop of them
 
     def __call__(self, *arguments: PyTree) -> "Plan[Any]":
         """The plan of one call."""
@@ -145,7 +147,8 @@ def _answers(calls: dict[Any, Call], lanes: dict[Hashable, int]) -> Iterator[tup
         groups[program, layout].append((name, leaves))
     batches, in_a_row = [], min(len(calls) // (8 * worker_count()) or 1, _MOST_IN_A_ROW)
     for (program, layout), group in groups.items():
-        kind, shape = (program.function, program.static, layout), (1, 1)
+        kind = program.function, program.static, layout
+        shape = 1, _MOST_IN_A_ROW if program.brief else 1
         if on_accelerator() and layout is not None:  # a narrower batch would be compiled anew
             devices = 1 if len(calls) == 1 else jax.local_device_count()
             lanes[kind] = max(lanes[kind], _lanes_for(-(-len(group) // devices), program.memory))
@@ -183,7 +186,7 @@ def _run(program: Program, layout: Layout | None, shape: tuple[int, int], calls:
     count = math.prod(shape)
     sides = zip(*itertools.islice(itertools.cycle(buffers), count), strict=True)
     stacked = [np.stack(side).reshape(*axes, -1) for side in sides]
-    with _ONE_BATCH:
+    with _ONE_BATCH if on_accelerator() else nullcontext():
         leaves, tree = jax.tree.flatten(jax.device_get(run(shared, stacked)))
     leaves = [leaf.reshape(count, *leaf.shape[len(axes) :]) for leaf in leaves]
     return [jax.tree.unflatten(tree, row) for row in zip(*leaves, strict=True)]
@@ -219,7 +222,9 @@ class _Unpacking:
             return self.function(*self.static, *common, *arguments)
 
         with jax.default_matmul_precision("highest"):
-            return jax.vmap(one)(own) if self.lanes > 1 else one(own)
+            if self.lanes == 1:
+                return one(own)
+            return jax.vmap(one)(own) if on_accelerator() else jax.lax.map(one, own)
 
 
 @functools.cache

@@ -135,7 +135,7 @@ def _stacked(nodes: int, *forms: Canonical) -> Backbones:
 
 def _measuring(metric: Metric, align: Align, effort: Effort, nodes: int) -> Program:
     trials = 0 if align == "none" else 1 if effort == "fast" else 2
-    return Program(shape_distance, (), (metric, trials), _LIGHT.memory * nodes**2)
+    return Program(shape_distance, (), (metric, trials), _LIGHT.memory * nodes**2, brief=True)
 
 
 def shape_distance(

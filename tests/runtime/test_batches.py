@@ -41,11 +41,11 @@ def collatz(program, value, width):
     return steps
 
 
-@pytest.mark.parametrize("backend", ["cpu", "gpu"])
-def test_plans_of_any_length_get_their_own_results_in_order(backend, monkeypatch):
+@pytest.mark.parametrize(("backend", "brief"), [("cpu", False), ("cpu", True), ("gpu", True)])
+def test_plans_of_any_length_get_their_own_results_in_order(backend, brief, monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: backend)
     monkeypatch.setattr(batches, "plans_at_once", lambda: 5)
-    program, done = Program(collatz_step, shared=(3,)), []
+    program, done = Program(collatz_step, shared=(3,), brief=brief), []
     plans = (collatz(program, value, 1 + value % 2) for value in range(1, 13))
     assert run_plans(plans, lambda: done.append(1)) == [0, 1, 7, 2, 5, 8, 16, 3, 19, 6, 14, 9]
     assert len(done) == 12
