@@ -158,7 +158,7 @@ def _for_table(files: list[Path] | None, column: str | None) -> tuple[list[Path]
 
 def _study(graphs: list[ShapeGraph], options: dict[str, Any]) -> Study:
     study = prepare_study(graphs, Settings(**options))
-    if study.flipped.any() and options.get("mirror", "auto") == "auto":
+    if study.flipped.any() and study.settings.mirror == "auto":
         which = listed([str(index) for index in np.flatnonzero(study.flipped)])
         found = f"Graphs {which} look like mirror images of the others, and were flipped"
         warnings.warn(f"{found}. mirror=False leaves them as they are.", stacklevel=3)

@@ -17,7 +17,6 @@ from sgm_jax.cli.options import (
     READING,
     ClusterOptions,
     Matching,
-    MirrorFlags,
     Reading,
     ReadingOptions,
 )
@@ -53,7 +52,6 @@ class StudyMatching(Matching):
 
     align: Align = "rigid"
     """rigid: turn and shift. deformable: also bend, for copies of one structure. none: as is."""
-    mirror: MirrorFlags = "auto"  # type: ignore[assignment]
 
 
 MatchingOptions = Annotated[StudyMatching, tyro.conf.arg(name="")]

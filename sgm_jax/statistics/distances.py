@@ -109,9 +109,10 @@ def _is_light(settings: Settings) -> bool:
 
 def _in_full(first: Forms, second: Forms, settings: Settings, once: Preparations) -> Plan[float]:
     """The mean over the forms of what `register` finds."""
-    if settings.mirror and first[0].pose.mirrored:  # so that the side chosen makes no difference
+    if settings.either_side and first[0].pose.mirrored:  # so that the side chosen does not count
         first, second = flipped(first), flipped(second)
-    values, options = [], replace(settings, mirror=settings.mirror and settings.align != "none")
+    mirror = settings.either_side and settings.align != "none"
+    values, options = [], replace(settings, mirror=mirror)
     for own, other in zip(first, second, strict=True):
         # Always compiled, so that a distance does not depend on how many others are wanted.
         found = yield from registration((own.given, other.given), options, once, batched=True)
@@ -175,7 +176,7 @@ def shape_distance(
 def _keys(specimens: Sequence[Forms], pairs: Pairs, settings: Settings) -> UInt64[np.ndarray, " p"]:
     """A key for each pair, which changes with anything that its distance depends on."""
     weights = settings.weights and file_digest(weights_file(settings.weights))
-    mirror = bool(settings.mirror) and not _is_light(settings)  # which takes sides as they come
+    mirror = settings.either_side and not _is_light(settings)  # which takes sides as they come
     matching = settings.matching | {"mirror": mirror, "weights": weights}
     stamp = repr((__version__, settings.measure, settings.detail, matching))
     own = np.array([key_of(stamp.encode(), *_contents(forms)) for forms in specimens])

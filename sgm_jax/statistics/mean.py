@@ -86,7 +86,7 @@ def karcher_mean(study: Study) -> Mean:
     medoid = int(few[spread.argmin()])
     if not study.graphs[medoid].lengths.any():
         raise InputError("A mean needs graphs with branches, and a typical one here has none.")
-    in_mirror = settings.mirror and study.forms[medoid][0].pose.mirrored
+    in_mirror = settings.either_side and study.forms[medoid][0].pose.mirrored
     placed = _placement(study)
     if settings.align == "rigid" and _one_plan(
         study, medoid, few[few != medoid][: AVERAGING.probes]

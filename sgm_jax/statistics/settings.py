@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from sgm_jax.errors import DETAILS, InputError
-from sgm_jax.registration.options import Align, Mirror, Options, require_choice
+from sgm_jax.registration.options import Align, Options, require_choice
 
 Measure = Literal["shape", "raw"]
 Axons = Literal["auto", "keep", "drop"]
@@ -31,24 +31,28 @@ class Measuring:
 class Settings(Measuring, Options):
     """How the shapes of a study are compared.
 
-    `mirror` flips some to the side of the majority: "auto" only if there clearly are two sides.
+    All pairs are matched in one way, or their distances could not be compared. So `align="auto"`
+    means "rigid", and `mirror="auto"` is settled once for each specimen: if there clearly are two
+    sides, those of the rarer one are flipped.
     """
 
     align: Align = "rigid"
-    mirror: Mirror = "auto"  # type: ignore[assignment]
     progress: bool = False
 
     def __post_init__(self) -> None:
-        if str(self.align) == "auto":  # one matrix must not mix two kinds of match
+        if self.align == "auto":
             object.__setattr__(self, "align", "rigid")
-        if self.mirror not in (True, False, "auto"):
-            raise InputError(f"mirror is {self.mirror!r}, but must be 'auto', True or False.")
         self.check()
         require_choice("measure", self.measure, get_args(Measure))
         require_choice("axons", self.axons, get_args(Axons))
         if self.detail not in DETAILS:
             span = f"from {DETAILS[0]} to {DETAILS[-1]}"
             raise InputError(f"detail is {self.detail}, but must be {span}.")
+
+    @property
+    def matching(self) -> dict[str, Any]:
+        """The keywords for `register`. Only `mirror=True` lets it mirror a single pair."""
+        return super().matching | {"mirror": self.either_side}
 
     @property
     def backbone_nodes(self) -> tuple[int, int]:

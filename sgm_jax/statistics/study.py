@@ -35,7 +35,7 @@ class Study:
 
     graphs: list[ShapeGraph]
     forms: list[Forms]
-    settings: Settings  # with the unit filled in, if size counts, and `mirror` decided
+    settings: Settings  # with the unit filled in, if size counts
     flipped: Bool[np.ndarray, " N"]
     unflipped: Bool[np.ndarray, " N"]  # clear mirror images of the rest, under `mirror=False`
     lost_axon: Bool[np.ndarray, " N"]
@@ -66,13 +66,9 @@ def prepare_study(graphs: Sequence[ShapeGraph], settings: Settings) -> Study:
     forms = [forms_of(graph, settings) for graph in graphs]
     other = _other_side(graphs, forms, settings)
     flipped = other & bool(settings.mirror)
-    if settings.mirror == "auto":
-        settings = replace(settings, mirror=bool(flipped.any()))
     for index in np.flatnonzero(flipped):
-        graphs[index], forms[index] = (
-            graphs[index].mapped(reflected),
-            backbone.flipped(forms[index]),
-        )
+        graphs[index] = graphs[index].mapped(reflected)
+        forms[index] = backbone.flipped(forms[index])
     return Study(graphs, forms, settings, flipped, other & ~flipped, lost_axon)
 
 
@@ -80,13 +76,12 @@ def _other_side(
     graphs: list[ShapeGraph], forms: list[Forms], settings: Settings
 ) -> Bool[np.ndarray, " N"]:
     """The specimens of the rarer side. Unless `mirror` is True, the sides must be clear."""
-    only_if_clear = settings.mirror in ("auto", False)
-    if len(graphs) < (_FEWEST_FOR_SIDES if only_if_clear else 2):
+    if len(graphs) < (2 if settings.either_side else _FEWEST_FOR_SIDES):
         return np.zeros(len(graphs), bool)
     shape = replace(settings, measure="shape")
     backbones = forms if settings == shape else [forms_of(graph, shape) for graph in graphs]
     sides = find_chirality(backbones, shape)
-    return sides.other & (sides.clear or not only_if_clear)
+    return sides.other & (sides.clear or settings.either_side)
 
 
 def typical_radius(graphs: Sequence[ShapeGraph]) -> float:

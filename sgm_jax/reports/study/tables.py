@@ -32,7 +32,7 @@ def study_summary(study: Study, names: Sequence[str]) -> dict[str, Any]:
 def study_notes(study: Study, names: Sequence[str]) -> list[str]:
     """What a reader must know about how the specimens were treated."""
     flipped, notes = list(compress(names, study.flipped)), []
-    if study.settings.mirror:
+    if flipped or study.settings.either_side:
         which = f": {listed(flipped, 50)}. Pass --no-mirror if sides should count" * bool(flipped)
         notes.append(
             f"Flipped {len(flipped)} of {len(names)} specimens, as mirror images of the "
