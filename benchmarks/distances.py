@@ -61,9 +61,8 @@ def made_up_study() -> tuple[list[sgm.ShapeGraph], list[list[str]]]:
     """Sixty cells, of which half are flattened."""
     flat = partial(np.multiply, [1, 1, 0.5])
     cells = [sgm.branched_cell(40 + seed, seed) for seed in range(60)]
-    return cells[::2] + [cell.mapped(flat) for cell in cells[1::2]], [
-        ["round"] * 30 + ["flat"] * 30
-    ]
+    labels = ["round"] * 30 + ["flat"] * 30
+    return cells[::2] + [cell.mapped(flat) for cell in cells[1::2]], [labels]
 
 
 def main(

@@ -103,10 +103,9 @@ def run_mesh_match(
         write_views(match, short_names([source, target]), folder)
 
     print(
-        f"Quality {match.quality:.2f}. The scan covers {match.coverage:.0%} of the reference,",
-        end=" ",
+        f"Quality {match.quality:.2f}. The scan covers {match.coverage:.0%} of the reference, "
+        f"and one of its units is {match.scale:.3g} of the reference's."
     )
-    print(f"and one of its units is {match.scale:.3g} of the reference's.")
     if match.doubtful:
         print(f"This map is doubtful. {DOUBT}")
     print(f"Results are in {out}: open match.html.")

@@ -1,138 +1,33 @@
 """`sgm distances`, `nearest`, `mean`, `pca` and `compare`: the commands on many shapes."""
 
 import json
-from collections import Counter
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
-from functools import cached_property
+from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Any
 
 import numpy as np
-import tyro
 
-from sgm_jax.cli.options import (
-    ALONE,
-    READING,
-    ClusterOptions,
-    Matching,
-    Reading,
-    ReadingOptions,
+from sgm_jax.cli.options import ALONE, READING, ClusterOptions, ReadingOptions
+from sgm_jax.cli.specimens import (
+    MATCHING,
+    MEASURING,
+    UNLABELLED,
+    LabellingOptions,
+    MatchingOptions,
+    MeasuringOptions,
+    Specimens,
+    named_specimens,
+    several_files,
 )
 from sgm_jax.errors import InputError
-from sgm_jax.io.graphs import read_graphs
-from sgm_jax.io.specimens import (
-    LabelCase,
-    file_names,
-    listed,
-    read_groups,
-    read_labels,
-    specimen_files,
-)
-from sgm_jax.io.tables import read_table, summary_text, write_rows, write_summary, write_table
-from sgm_jax.registration.options import Align
+from sgm_jax.io.specimens import LabelCase, read_groups, specimen_files
+from sgm_jax.io.tables import read_table, summary_text, write_summary, write_table
 from sgm_jax.runtime.cluster import join_cluster
-from sgm_jax.runtime.files import atomic_folder
-from sgm_jax.runtime.inventory import fingerprints, results_in, same_inputs
-from sgm_jax.statistics.settings import Measuring, Settings
+from sgm_jax.runtime.inventory import fingerprints, same_inputs
 
 # JAX and matplotlib are imported late: neither `--help` nor a bad file should wait for them.
-if TYPE_CHECKING:
-    from sgm_jax.statistics.nearest import Neighbours
-    from sgm_jax.statistics.study import Study
 
-CACHE = ".pairs"
 _SOLVER_NOISE = 0.01  # the share by which a typical distance differs between versions
-
-
-@dataclass(frozen=True, kw_only=True)
-class StudyMatching(Matching):
-    """How graphs are matched."""
-
-    align: Align = "rigid"
-    """rigid: turn and shift. deformable: also bend, for copies of one structure. none: as is."""
-
-
-MatchingOptions = Annotated[StudyMatching, tyro.conf.arg(name="")]
-MeasuringOptions = Annotated[Measuring, tyro.conf.arg(name="")]
-CaseOption = Annotated[
-    LabelCase,
-    tyro.conf.arg(help="Whether labels such as Ww and ww are two (keep) or one (ignore)."),
-]
-MATCHING, MEASURING = StudyMatching(), Measuring()
-
-
-@dataclass(frozen=True)
-class Specimens:
-    """The files of a study, how they are to be read and compared, and where the results go."""
-
-    files: list[Path]
-    out: Path | None
-    reading: Reading
-    matching: Matching
-    measuring: Measuring
-
-    @cached_property
-    def names(self) -> list[str]:
-        return file_names(self.files)
-
-    @cached_property
-    def study(self) -> "Study":
-        """Read all files, make them fit to compare, and say what that took."""
-        graphs = read_graphs(self.files, **vars(self.reading))
-        from sgm_jax.reports.study.tables import study_notes
-        from sgm_jax.runtime.devices import is_leader
-        from sgm_jax.statistics.study import prepare_study
-
-        options = vars(self.matching) | vars(self.measuring)
-        options["cache"] = self.measuring.cache or (self.out and self.out / CACHE)
-        study = prepare_study(graphs, Settings(**options, progress=True))
-        for note in study_notes(study, self.names) if is_leader() else []:
-            print(note, flush=True)
-        return study
-
-    @cached_property
-    def summary(self) -> dict[str, Any]:
-        from sgm_jax.reports.study.tables import study_summary
-
-        summary = study_summary(self.study, self.names)
-        return summary | {"settings": vars(self.reading) | summary["settings"]}
-
-    def results(
-        self, overwrite: bool, labels: Path | None = None, **more: Callable[[dict], bool]
-    ) -> AbstractContextManager[Any]:
-        """The folder to write into, or None if no results are wanted."""
-        inputs = [*self.files, *filter(None, [labels])]
-        if self.out is None:
-            return nullcontext()
-        return atomic_folder(self.out, overwrite=overwrite, inputs=inputs, **more)
-
-
-def named_specimens(inputs: Sequence[Path]) -> list[Path]:
-    """The files, less any result that a pattern like `cells/*.swc` caught among the specimens."""
-    files = specimen_files(inputs)
-    folders = {file.parent for file in files}
-    results = {folder / name for folder in folders for name in results_in(folder)}
-    others = Counter(file.parent for file in files if file not in results)
-    if caught := [file for file in files if file in results and others[file.parent] > 1]:
-        print(f"Left out, as results of an earlier run: {listed(list(map(str, caught)))}.")
-    return [file for file in files if file not in caught]
-
-
-def several_files(inputs: Sequence[Path]) -> list[Path]:
-    files = named_specimens(inputs)
-    if len(files) < 2:
-        raise InputError("Name at least two files, or a folder that holds them.")
-    return files
-
-
-def optional_labels(
-    table: Path | None, by: str | None, case: LabelCase, files: Sequence[Path]
-) -> list[str] | None:
-    if (table is None) != (by is None):
-        raise InputError("Give --labels TABLE and --by COLUMN together.")
-    return read_labels(table, files, [by], case)[0] if table and by else None
 
 
 def run_distances(
@@ -140,9 +35,7 @@ def run_distances(
     /,
     *,
     out: Path,
-    labels: Path | None = None,
-    by: str | None = None,
-    label_case: CaseOption = "ask",
+    labelling: LabellingOptions = UNLABELLED,
     overwrite: bool = False,
     measuring: MeasuringOptions = MEASURING,
     reading: ReadingOptions = READING,
@@ -156,12 +49,10 @@ def run_distances(
     Args:
         inputs: Files and folders of tracings or masks.
         out: The folder for distances.csv, heatmap.png, embedding.png and summary.json.
-        labels: A table with a row for each file, to colour the pictures by.
-        by: Its column of labels.
         overwrite: Replace the results of another study if the folder has them.
     """
     specimens = Specimens(several_files(inputs), out, reading, matching, measuring)
-    groups = optional_labels(labels, by, label_case, specimens.files)
+    groups = labelling.of(specimens.files)
     from sgm_jax.runtime.devices import is_leader, wait_for_all
 
     join_cluster(cluster)
@@ -175,7 +66,7 @@ def run_distances(
         same = earlier["options"] == run["options"]
         return same and same_inputs(earlier["inputs"], run["inputs"])
 
-    results = specimens.results(overwrite, labels, continues=continues)
+    results = specimens.results(overwrite, labelling.labels, continues=continues)
     with results if is_leader() else nullcontext() as folder:
         count = len(specimens.study.distances)
         if folder:
@@ -203,9 +94,7 @@ def run_nearest(
     /,
     *,
     count: int = 5,
-    labels: Path | None = None,
-    by: str | None = None,
-    label_case: CaseOption = "ask",
+    labelling: LabellingOptions = UNLABELLED,
     out: Path | None = None,
     overwrite: bool = False,
     measuring: MeasuringOptions = MEASURING,
@@ -218,59 +107,25 @@ def run_nearest(
         query: A file, or a folder of them. One that is in the library is not its own neighbour.
         library: Files and folders to search.
         count: How many neighbours to find.
-        labels: A table with a row for each file of the library.
-        by: Its column of labels.
         out: A folder for nearest.csv and summary.json, if wanted.
         overwrite: Replace the results that the folder has.
     """
     shelved, queries = named_specimens(library), specimen_files([query])
     specimens = Specimens(specimen_files(shelved + queries), out, reading, matching, measuring)
-    groups, names = optional_labels(labels, by, label_case, shelved), specimens.names
+    groups, names = labelling.of(shelved), specimens.names
     places = {file.resolve(): index for index, file in enumerate(specimens.files)}
     rows = np.array([places[file.resolve()] for file in queries])
-    with specimens.results(overwrite, labels) as folder:
+    with specimens.results(overwrite, labelling.labels) as folder:
         study = specimens.study
+        from sgm_jax.reports.study.neighbours import answers_of, neighbour_lines, write_neighbours
         from sgm_jax.statistics.nearest import find_neighbours
 
         found = find_neighbours(study, rows, len(shelved), count, groups)
-        answers = [_answer(found, at, names[row], names, groups) for at, row in enumerate(rows)]
+        answers = answers_of(found, [names[row] for row in rows], names, groups)
         if folder:
-            _write_neighbours(folder / "nearest.csv", answers)
+            write_neighbours(folder / "nearest.csv", answers)
             write_summary(folder / "summary.json", {"queries": answers} | specimens.summary)
-    for answer in answers:
-        _show(answer)
-
-
-def _answer(
-    found: "Neighbours", at: int, query: str, names: list[str], labels: list[str] | None
-) -> dict:
-    neighbours = [
-        {"specimen": names[index], "distance": distance, "label": labels and labels[index]}
-        for index, distance in zip(found.indices[at], found.distances[at], strict=True)
-    ]
-    return {
-        "query": query,
-        "label": found.labels and found.labels[at],
-        "agreement": None if found.agreement is None else found.agreement[at],
-        "neighbours": neighbours,
-    }
-
-
-def _write_neighbours(path: Path, answers: list[dict]) -> None:
-    rows = (
-        [answer["query"], rank, *neighbour.values(), answer["label"]]
-        for answer in answers
-        for rank, neighbour in enumerate(answer["neighbours"], 1)
-    )
-    write_rows(path, ["query", "rank", "specimen", "distance", "label", "majority_label"], rows)
-
-
-def _show(answer: dict) -> None:
-    label = answer["label"] and f": {answer['label']} ({answer['agreement']:.0%} of the nearest)"
-    print(f"{answer['query']}{label or ''}")
-    width = max(len(neighbour["specimen"]) for neighbour in answer["neighbours"])
-    for name, distance, label in map(dict.values, answer["neighbours"]):
-        print(f"  {distance:8.4f}  {name:<{width}}  {label or ''}".rstrip())
+    print(*neighbour_lines(answers), sep="\n")
 
 
 def run_mean(
@@ -314,9 +169,7 @@ def run_pca(
     *,
     out: Path,
     modes: int = 10,
-    labels: Path | None = None,
-    by: str | None = None,
-    label_case: CaseOption = "ask",
+    labelling: LabellingOptions = UNLABELLED,
     overwrite: bool = False,
     measuring: MeasuringOptions = MEASURING,
     reading: ReadingOptions = READING,
@@ -328,15 +181,13 @@ def run_pca(
         inputs: Files and folders of tracings or masks.
         out: The folder for scores.csv, variance.csv, modes.png, scores.png and the mean.
         modes: How many to find.
-        labels: A table with a row for each file, to colour the scores by.
-        by: Its column of labels.
         overwrite: Replace the results that the folder has.
     """
     if modes < 1:
         raise InputError(f"--modes is {modes}, but must be at least 1.")
     specimens = Specimens(several_files(inputs), out, reading, matching, measuring)
-    groups, names = optional_labels(labels, by, label_case, specimens.files), specimens.names
-    with specimens.results(overwrite, labels) as folder:
+    groups, names = labelling.of(specimens.files), specimens.names
+    with specimens.results(overwrite, labelling.labels) as folder:
         study = specimens.study
         from sgm_jax.reports.study.files import write_modes
         from sgm_jax.statistics.mean import karcher_mean
@@ -359,7 +210,7 @@ def run_compare(
     by: str,
     out: Path,
     block: str | None = None,
-    label_case: CaseOption = "ask",
+    label_case: LabelCase = "ask",
     permutations: int = 9999,
     seed: int = 0,
     overwrite: bool = False,
@@ -376,6 +227,7 @@ def run_compare(
         out: The folder for report.html, summary.json, and the report's tables and pictures.
         block: Its column of what specimens share, such as their animal or image, or none. It
             is required if the table seems to have one. Name two as in group,mouse.
+        label_case: Whether labels such as Ww and ww are two (keep) or one (ignore).
         permutations: How many to draw. If the design allows no more, all are tried.
         seed: Of the permutations.
         overwrite: Replace the results that the folder has.
@@ -398,12 +250,8 @@ def run_compare(
         write_mean(folder, found.mean, names)
         write_tests(folder, found)
         rows, summary = specimen_table(found, names, blocks), specimens.summary
-        summary["settings"] |= {
-            "by": by,
-            "block": block,
-            "permutations": permutations,
-            "seed": seed,
-        }
+        asked = {"by": by, "block": block, "permutations": permutations, "seed": seed}
+        summary["settings"] |= asked
         write_table(folder / "specimens.csv", rows)
         write_summary(folder / "summary.json", comparison_summary(found) | summary)
         write_report(

@@ -101,10 +101,8 @@ def _opened(
     starts, ends = graph.edges.T
     closing = np.flatnonzero((before[starts] != ends) & (before[ends] != starts))
     loose = closing, (far[ends] > far[starts]).astype(int)[closing]
-    nodes, edges = (
-        np.concatenate([graph.nodes, graph.nodes[graph.edges[loose]]]),
-        graph.edges.copy(),
-    )
+    nodes = np.concatenate([graph.nodes, graph.nodes[graph.edges[loose]]])
+    edges = graph.edges.copy()
     edges[loose] = np.arange(len(graph.nodes), len(nodes))
     return ShapeGraph(nodes, edges, graph.curves, graph.soma)
 

@@ -88,9 +88,8 @@ def karcher_mean(study: Study) -> Mean:
         raise InputError("A mean needs graphs with branches, and a typical one here has none.")
     in_mirror = settings.either_side and study.forms[medoid][0].pose.mirrored
     placed = _placement(study)
-    if settings.align == "rigid" and _one_plan(
-        study, medoid, few[few != medoid][: AVERAGING.probes]
-    ):
+    probes = few[few != medoid][: AVERAGING.probes]
+    if settings.align == "rigid" and _one_plan(study, medoid, probes):
         settings = replace(settings, align="deformable")
 
     # The form's numbering follows from its shape, and so the mean's does not depend on any file's.

@@ -79,16 +79,9 @@ def test_transfer_to_a_copy_gives_back_what_the_reference_has(tmp_path, example_
 def test_bad_input_leaves_nothing_behind(tmp_path, example_meshes):
     (tmp_path / "far.csv").write_text("name,x,y,z\nnose,530,0,530\n")
     meshes = example_meshes / "reference.ply", example_meshes / "scan_bent.ply"
+    cargo = "--landmarks", tmp_path / "far.csv"
     with pytest.raises(SystemExit, match="far from the surface"):
-        sgm(
-            "mesh",
-            "transfer",
-            *meshes,
-            "--landmarks",
-            tmp_path / "far.csv",
-            "--out",
-            tmp_path / "a",
-        )
+        sgm("mesh", "transfer", *meshes, *cargo, "--out", tmp_path / "a")
     with pytest.raises(SystemExit, match="no colours"):
         sgm("mesh", "transfer", *meshes[::-1], "--colours", "--out", tmp_path / "a")
     assert [path.name for path in tmp_path.iterdir()] == ["far.csv"]
@@ -97,15 +90,7 @@ def test_bad_input_leaves_nothing_behind(tmp_path, example_meshes):
 def test_a_result_never_replaces_an_input(tmp_path, example_meshes):
     (tmp_path / "colours").mkdir()
     scan = shutil.copy(example_meshes / "scan_bent.ply", tmp_path / "colours")
+    reference = example_meshes / "reference.ply"
     with pytest.raises(SystemExit, match="scan_bent"):
-        sgm(
-            "mesh",
-            "transfer",
-            example_meshes / "reference.ply",
-            scan,
-            "--colours",
-            "--out",
-            tmp_path,
-            "--overwrite",
-        )
+        sgm("mesh", "transfer", reference, scan, "--colours", "--out", tmp_path, "--overwrite")
     assert load_mesh(scan).colours is None

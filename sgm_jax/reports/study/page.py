@@ -70,11 +70,9 @@ def _whole_shapes(folder: Path, found: Comparison) -> list[str]:
         _table(tables.group_table(found)),
         _table(tables.pair_table(found)),
         _figures(
-            (
-                folder / "embedding.png",
-                "A point for each specimen. Like shapes lie close together.",
-            ),
-            (folder / "heatmap.png", "All distances, in the order of clusters of like shapes."),
+            folder,
+            embedding="A point for each specimen. Like shapes lie close together.",
+            heatmap="All distances, in the order of clusters of like shapes.",
         ),
     ]
 
@@ -96,11 +94,9 @@ def _branches(folder: Path, found: Comparison) -> list[str]:
             "group; branches.csv has all."
         ),
         _figures(
-            (folder / "mean.png", "The mean of all specimens, in the files' units."),
-            (
-                folder / "branches.png",
-                f"In colour, a corrected p of at most {LEVEL}. Numbers are the table's.",
-            ),
+            folder,
+            mean="The mean of all specimens, in the files' units.",
+            branches=f"In colour, a corrected p of at most {LEVEL}. Numbers are the table's.",
         ),
         _table(shown),
     ]
@@ -108,6 +104,7 @@ def _branches(folder: Path, found: Comparison) -> list[str]:
 
 def _measures(folder: Path, found: Comparison) -> list[str]:
     rings = ", a ring the mean of a block" * found.grouping.blocked
+    caption = f"A dot is a specimen{rings}, and a bar the median. The p values are corrected."
     return [
         "<h2>Plain measures</h2>",
         _paragraph(
@@ -115,12 +112,7 @@ def _measures(folder: Path, found: Comparison) -> list[str]:
             "that of all branches, radius their mean radius, tortuosity their length over that of "
             "their chords, and extent the RMS radius of the whole, all in the files' units."
         ),
-        _figures(
-            (
-                folder / "measures.png",
-                f"A dot is a specimen{rings}, and a bar the median. The p values are corrected.",
-            )
-        ),
+        _figures(folder, measures=caption),
         _table(tables.measure_table(found)),
     ]
 
@@ -144,13 +136,13 @@ def _paragraph(text: str) -> str:
     return f"<p>{escape(text)}</p>"
 
 
-def _figures(*pictures: tuple[Path, str]) -> str:
-    figures = [
-        f'<figure><img alt="{escape(caption)}" '
-        f'src="data:image/png;base64,{base64.b64encode(path.read_bytes()).decode()}">'
-        f"<figcaption>{escape(caption)}</figcaption></figure>"
-        for path, caption in pictures
-    ]
+def _figures(folder: Path, **captions: str) -> str:
+    """The folder's PNG files of these names, side by side."""
+    figures = []
+    for name, caption in captions.items():
+        data = base64.b64encode((folder / f"{name}.png").read_bytes()).decode()
+        image = f'<img alt="{escape(caption)}" src="data:image/png;base64,{data}">'
+        figures.append(f"<figure>{image}<figcaption>{escape(caption)}</figcaption></figure>")
     return f'<div class="figures">{"".join(figures)}</div>'
 
 

@@ -56,7 +56,7 @@ def plot_heat_map(
     path: Path,
     distances: Float[np.ndarray, "N N"],
     names: Sequence[str],
-    labels: Sequence[str] | None = None,
+    labels: Sequence[str] | None,
 ) -> None:
     """The matrix in the order of its clusters, under their tree and a strip of the labels."""
     tree, count = cluster_tree(distances), len(distances)
@@ -102,7 +102,7 @@ def plot_map(
     points: Float[np.ndarray, "N 2"],
     shares: Float[np.ndarray, " 2"],
     names: Sequence[str],
-    labels: Sequence[str] | None = None,
+    labels: Sequence[str] | None,
 ) -> None:
     with picture(path, (6.5, 5.5), dpi=150) as figure:
         draw_map(figure.subplots(), points, shares, names, labels, "Coordinate")
@@ -192,7 +192,7 @@ def plot_modes(path: Path, modes: Modes) -> None:
 
 
 def plot_scores(
-    path: Path, modes: Modes, names: Sequence[str], labels: Sequence[str] | None = None
+    path: Path, modes: Modes, names: Sequence[str], labels: Sequence[str] | None
 ) -> None:
     """The specimens along the first two modes, and each mode's share of the variance."""
     scores, shares = np.pad(modes.scores, ((0, 0), (0, 1)))[:, :2], np.pad(modes.explained, (0, 1))
@@ -231,37 +231,22 @@ def plot_branch_differences(path: Path, found: Comparison) -> None:
 def plot_measures(path: Path, found: Comparison) -> None:
     """Each measure by group: a dot for a specimen, a ring for a block, a bar at the median."""
     names, groups, blocks = found.grouping
-    shown = [
-        (name, values, p)
-        for (name, values), p in zip(
-            found.measures.items(), found.measure_tests.p_adjusted, strict=True
-        )
-        if not np.isnan(values).all()
-    ]
+    tests = zip(found.measures.items(), found.measure_tests.p_adjusted, strict=True)
+    shown = [(name, values, p) for (name, values), p in tests if not np.isnan(values).all()]
+    colours = list(map(group_colour, groups))
+    ring: dict = {"color": INK, "fillstyle": "none", "markersize": 5, "markeredgewidth": 0.7}
     heights = groups + np.random.default_rng(0).uniform(-0.25, 0.25, len(groups))
     with picture(path, (11, 1.1 + 0.5 * len(names)), dpi=150) as figure:
         panels = figure.subplots(1, len(shown), sharey=True, squeeze=False)[0]
         for axes, (name, values, p) in zip(panels, shown, strict=True):
             known = ~np.isnan(values)
-            axes.scatter(
-                values, heights, 12, list(map(group_colour, groups)), alpha=0.6, linewidths=0
-            )
+            axes.scatter(values, heights, 12, colours, alpha=0.6, linewidths=0)
             for group in np.unique(groups[known]):
                 at = known & (groups == group)
                 axes.vlines(np.median(values[at]), group - 0.38, group + 0.38, INK)
                 if found.grouping.blocked:
-                    means = [
-                        values[at & (blocks == block)].mean() for block in np.unique(blocks[at])
-                    ]
-                    axes.plot(
-                        means,
-                        [group] * len(means),
-                        "o",
-                        color=INK,
-                        fillstyle="none",
-                        markersize=5,
-                        markeredgewidth=0.7,
-                    )
+                    means = [values[at & (blocks == one)].mean() for one in np.unique(blocks[at])]
+                    axes.plot(means, [group] * len(means), "o", **ring)
             axes.set_title(f"{name.replace('_', ' ')} (p = {p:.2g})")
             axes.locator_params(axis="x", nbins=4)
         panels[0].set_yticks(range(len(names)), map(shortened, names))
