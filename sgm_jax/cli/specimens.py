@@ -1,5 +1,6 @@
 """What the commands on many shapes share: their options, files, labels and folder."""
 
+import json
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -72,6 +73,12 @@ class Specimens:
     @cached_property
     def names(self) -> list[str]:
         return file_names(self.files)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """As they are read back from a summary."""
+        given = vars(self.reading) | vars(self.matching) | vars(self.measuring)
+        return json.loads(json.dumps(given, default=str))
 
     @cached_property
     def study(self) -> "Study":

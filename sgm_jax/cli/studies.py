@@ -1,6 +1,6 @@
 """`sgm distances`, `nearest`, `mean`, `pca` and `compare`: the commands on many shapes."""
 
-import json
+import shutil
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -21,13 +21,13 @@ from sgm_jax.cli.specimens import (
 )
 from sgm_jax.errors import InputError
 from sgm_jax.io.specimens import LabelCase, read_groups, specimen_files
-from sgm_jax.io.tables import read_table, summary_text, write_summary, write_table
+from sgm_jax.io.tables import number_in, read_table, write_summary, write_table
 from sgm_jax.runtime.cluster import join_cluster
 from sgm_jax.runtime.inventory import fingerprints, same_inputs
 
 # JAX and matplotlib are imported late: neither `--help` nor a bad file should wait for them.
 
-_SOLVER_NOISE = 0.01  # the share by which a typical distance differs between versions
+_SOLVER_NOISE = 0.03  # the share by which a distance may differ between versions
 
 
 def run_distances(
@@ -56,15 +56,13 @@ def run_distances(
     from sgm_jax.runtime.devices import is_leader, wait_for_all
 
     join_cluster(cluster)
-    given = vars(reading) | vars(matching) | vars(measuring)
-    run = {"command": "distances", "options": given, "inputs": fingerprints(specimens.files)}
-    run = json.loads(summary_text(run))  # as an earlier one is read back
+    hashes = fingerprints(specimens.files)
+    run = {"command": "distances", "options": specimens.options, "inputs": hashes}
 
     def continues(earlier: dict[str, Any]) -> bool:
-        if earlier["command"] == "distances" and "inputs" not in earlier:
-            return _repeats_matrix(out / "distances.csv", specimens)
-        same = earlier["options"] == run["options"]
-        return same and same_inputs(earlier["inputs"], run["inputs"])
+        if "inputs" not in earlier:
+            return _follows_first_version(earlier, out, specimens)
+        return earlier["options"] == specimens.options and same_inputs(earlier["inputs"], hashes)
 
     results = specimens.results(overwrite, labelling.labels, continues=continues)
     with results if is_leader() else nullcontext() as folder:
@@ -79,13 +77,26 @@ def run_distances(
         print(f"The distances of {count:,} specimens are in {out / 'distances.csv'}.")
 
 
-def _repeats_matrix(path: Path, specimens: Specimens) -> bool:
-    """Version 0.1 kept no hashes of its inputs, so its study is known by its distances."""
-    table, places = read_table(path), {name: at for at, name in enumerate(specimens.names)}
-    at = [places[name] for name in table.header[1:]]
-    earlier = np.array([row[1:] for row in table.rows], float)
-    changes = np.abs(specimens.study.distances[np.ix_(at, at)] - earlier)[earlier > 0]
-    return bool(np.median(changes / earlier[earlier > 0]) < _SOLVER_NOISE)
+def _follows_first_version(earlier: dict[str, Any], out: Path, specimens: Specimens) -> bool:
+    """Version 0.1 kept no hashes of its inputs, so its study is known by names and distances.
+
+    Other cells of the same kind could pass for it. So its matrix is kept, under another name.
+    """
+    places = {name: at for at, name in enumerate(specimens.names)}
+    at = [places[name] for name in earlier["specimens"]]
+    if earlier["options"] | {"mirror": specimens.matching.mirror} != specimens.options:
+        return False
+    table = read_table(out / "distances.csv")
+    before = np.array([list(map(number_in, row[1:])) for row in table.rows])
+    if before.shape != (len(at), len(at)) or np.isnan(before).any():  # it was edited
+        return False
+    changes = np.abs(specimens.study.distances[np.ix_(at, at)] - before) / (before + 1e-2)
+    # Pairs across two sides change once those are flipped, but they are at most two in three.
+    if np.quantile(changes[np.triu_indices(len(at), 1)], 1 / 3) > _SOLVER_NOISE:
+        return False
+    shutil.copy(out / "distances.csv", out / "distances-0.1.csv")
+    print(f"The distances of version 0.1 are kept in {out / 'distances-0.1.csv'}.")
+    return True
 
 
 def run_nearest(

@@ -1,7 +1,9 @@
 """What a folder's summary.json says of its run: which files are results, and of what inputs."""
 
 import json
+import os
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +11,7 @@ from sgm_jax.runtime.cache import file_digest
 
 SUMMARY = Path("summary.json")
 _KEY = "result_files"
+_CLOCK_SECONDS = 2  # the coarsest step in which a file system keeps time
 
 # A summary of version 0.1 has no list, but one of these keys tells which command wrote it.
 _MATRIX = "distances.csv embedding.csv embedding.png heatmap.png"
@@ -61,14 +64,24 @@ def results_in(folder: Path) -> dict[Path, str | None]:
 
 def untouched_results(folder: Path) -> set[Path]:
     """A result that was edited since, such as a corrected landmark file, is the user's own."""
-    found = results_in(folder).items()
-    return {name for name, known in found if not known or known == file_digest(folder / name)}
+
+    def untouched(file: Path, known: str | None) -> bool:
+        if known:
+            return known == file_digest(file)
+        # With no hash, time must tell. A run's files are all written before its summary is moved.
+        moved = (folder / SUMMARY).stat()
+        return file.stat().st_mtime <= max(moved.st_mtime, moved.st_ctime) + _CLOCK_SECONDS
+
+    return {name for name, known in results_in(folder).items() if untouched(folder / name, known)}
 
 
 def fingerprints(files: Iterable[Path]) -> dict[str, str]:
-    """The hash of each input, by its full path. For one like `pair.mat:G1`, the path stands in."""
-    places = [file.resolve() for file in files]
-    return {str(place): file_digest(place) if place.is_file() else str(place) for place in places}
+    """The hash of each input by its full path, which stands in if no such file can be read."""
+    hashes = {place: place for place in (str(file.resolve()) for file in files)}
+    for place in filter(os.path.isfile, hashes):  # unlike `pair.mat:G1`
+        with suppress(OSError):
+            hashes[place] = file_digest(Path(place))
+    return hashes
 
 
 def same_inputs(earlier: dict[str, str], now: dict[str, str]) -> bool:

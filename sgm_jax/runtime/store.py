@@ -1,5 +1,6 @@
 """Results that are slow to work out, kept on disk under a hash of what they follow from."""
 
+import hashlib
 import uuid
 from collections.abc import Callable
 from pathlib import Path
@@ -8,7 +9,6 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, UInt64
 
-from sgm_jax.runtime.cache import digest
 from sgm_jax.runtime.files import atomic_file
 from sgm_jax.runtime.scratch import remove_abandoned
 
@@ -49,5 +49,6 @@ def record(
 
 
 def key_of(*parts: np.ndarray | bytes) -> np.uint64:
-    """64 bits that stand for the contents."""
-    return np.uint64(int(digest(parts)[:16], 16))
+    """64 bits that stand for the contents. With another hash, stored units would be lost."""
+    data = b"".join(part if isinstance(part, bytes) else part.tobytes() for part in parts)
+    return np.frombuffer(hashlib.blake2b(data, digest_size=8).digest(), "<u8")[0]
