@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 import sgm_jax as sgm
 from benchmarks.timing import print_header, print_row
@@ -13,6 +14,15 @@ from sgm_jax.statistics.permutations import design_of
 
 NOISE = sgm.Changes(turn=True)  # every branch swings and stretches; twigs are lost and added
 STUDIES = 1000
+# The cells of each animal, in two groups.
+DESIGNS = {
+    "3 and 15 in both groups": ([3, 15] * 3, [3, 15] * 3),
+    "3 in one group, 15 in the other": ([3] * 6, [15] * 6),
+    "Mostly 3, one of 15": ([3, 3, 3, 3, 15], [3, 3, 3, 3, 15]),
+    "From 1 to 15": ([1, 2, 4, 7, 11, 15], [1, 1, 3, 5, 9, 15]),
+    "4 animals of 3, 8 of 15": ([3] * 4, [15] * 8),
+    "8 animals of 3, 4 of 15": ([3] * 8, [15] * 4),
+}
 
 
 def false_alarms(rng: np.random.Generator) -> None:
@@ -37,6 +47,56 @@ def false_alarms(rng: np.random.Generator) -> None:
     kinds = ["at random", "by animal, with blocks", "within animals, with blocks"]
     for kind, count in zip([*kinds, "by animal, blocks ignored"], rejected, strict=True):
         print_row([kind, f"{count / STUDIES:.1%}"])
+
+
+def rejects(
+    distances: np.ndarray, points: np.ndarray, design: tuple[list, list], rng: np.random.Generator
+) -> list[bool]:
+    """Whether p ≤ 0.05 for cells with their animals as blocks, and for the animals' mean points."""
+    sizes, groups = np.concatenate(design), np.repeat([0, 1], list(map(len, design)))
+    animals = np.repeat(np.arange(len(sizes)), sizes)
+    means = np.array([points[animals == one].mean(axis=0) for one in range(len(sizes))])
+    tests = [
+        group_test(distances, design_of(groups[animals], animals), 999, rng),
+        group_test(cdist(means, means), design_of(groups), 999, rng),
+    ]
+    return [test.p_value <= 0.05 for test in tests]
+
+
+def point_study(design: tuple[list, list], differ: bool, rng: np.random.Generator) -> list[bool]:
+    """Cells are points in five dimensions, which scatter twice as widely as their animals."""
+    sizes = np.concatenate(design)
+    centres = rng.normal(size=(len(sizes), 5))
+    centres[: len(design[0])] += 1.5 * differ
+    points = centres.repeat(sizes, axis=0) + 2 * rng.normal(size=(sizes.sum(), 5))
+    return rejects(cdist(points, points), points, design, rng)
+
+
+def unequal_animals(rng: np.random.Generator) -> None:
+    """Each animal flattens its 15 cells by a factor of its own. Twelve of 24 do so by more."""
+    factors = np.exp(rng.normal(np.repeat([0, -0.6], 12), 0.2)).repeat(15)
+    cells = [sgm.branched_cell(40, rng).mapped(lambda x, z=z: x * [1, 1, z]) for z in factors]
+    distances = sgm.pairwise_distances(cells)
+    centring = np.eye(len(cells)) - 1 / len(cells)
+    variances, axes = np.linalg.eigh(-0.5 * centring @ distances**2 @ centring)
+    points = axes * np.sqrt(variances.clip(0))  # principal coordinates, which can be averaged
+
+    def cell_study(design: tuple[list, list], differ: bool, rng: np.random.Generator) -> list[bool]:
+        animals = rng.permutation(24)
+        first = animals[animals < 12] if differ else animals[:12]
+        second = np.setdiff1d(animals, first)
+        chosen = [*first[: len(design[0])], *rng.permutation(second)[: len(design[1])]]
+        drawn = zip(chosen, np.concatenate(design), strict=True)
+        at = np.concatenate([15 * one + rng.permutation(15)[:size] for one, size in drawn])
+        return rejects(distances[np.ix_(at, at)], points[at], design, rng)
+
+    print_header("Cells an animal", "Of", "False alarms", "On means", "Power", "On means")
+    for kind, study in (("points", point_study), ("cells", cell_study)):
+        for name, design in DESIGNS.items():
+            runs = [
+                [study(design, differ, rng) for differ in (False, True)] for _ in range(STUDIES)
+            ]
+            print_row([name, kind, *(f"{share:.1%}" for share in np.mean(runs, axis=0).flat)])
 
 
 def with_changed_twig(graph: sgm.ShapeGraph, edge: int, matrix: np.ndarray) -> sgm.ShapeGraph:
@@ -82,13 +142,16 @@ def means_of_copies(rng: np.random.Generator, trials: int = 5) -> None:
         for _ in range(trials):
             truth = make(40, rng)
             copies = [sgm.altered_copy(truth, rng, NOISE).target for _ in range(10)]
-            apart = [sgm.register(truth, g).distance for g in [sgm.mean(copies).graph, *copies]]
+            apart = [
+                sgm.register(truth, graph, align="rigid").distance
+                for graph in [sgm.mean(copies).graph, *copies]
+            ]
             results.append([apart[0], min(apart[1:]), apart[0] < min(apart[1:])])
         own, nearest, wins = np.mean(results, axis=0).tolist()
         print_row([name, own, nearest, f"{wins * trials:.0f} of {trials}"])
 
 
 if __name__ == "__main__":
-    for part in (means_of_copies, planted_differences, false_alarms):
+    for part in (means_of_copies, planted_differences, false_alarms, unequal_animals):
         part(np.random.default_rng(0))
         print()

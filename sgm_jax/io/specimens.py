@@ -71,9 +71,9 @@ def read_groups(
 
     `block` is a column, several such as "group,mouse" that tell a block together, or "none".
     """
-    table = read_table(path)
-    parts = [] if not block or block.casefold() == NO_BLOCKS else [block]
-    parts = parts and (parts if table.find(*parts) else parts[0].split(","))
+    table, parts = read_table(path), []
+    if block and block.casefold() != NO_BLOCKS:
+        parts = [block] if table.find(block) else block.split(",")
     rows = _rows_of(table, files, [by, *parts])
     groups, *columns = (_values(table, files, rows, column, case) for column in [by, *parts])
     if block and not parts:
@@ -81,22 +81,25 @@ def read_groups(
     blocks = [" / ".join(values) for values in zip(*columns, strict=True)] or None
     # One row for each unit that the test takes to be independent.
     units = dict(zip(zip(blocks or files, groups, strict=True), rows, strict=True))
+    cells, own = [table.rows[found[0]] for found in units.values()], [group for _, group in units]
     shared, used = {}, {table.find(column) for column in [by, *parts]}
-    for at, heading in enumerate(table.header):
-        values = [_tidy(table.rows[found[0]][at]) for found in units.values()]
-        values = ["" if value.casefold() in _NO_VALUE else value for value in values]
-        if heading not in used and looks_like_blocks(heading, values, [g for _, g in units]):
-            shared[heading] = len(set(values))
+    for heading, column in zip(table.header, zip(*cells, strict=True), strict=True):
+        values = ["" if cell.casefold() in _NO_VALUE else _tidy(cell) for cell in column]
+        if heading not in used and looks_like_blocks(heading, values, own):
+            shared[heading] = values
     if not shared:
         return Labels(groups, blocks, [])
-    widest, names = min(shared, key=shared.__getitem__), " or ".join(map(repr, shared))
+    widest = min(shared, key=lambda heading: len(set(shared[heading])))
+    names, advice = " or ".join(map(repr, shared)), f"--block {quote(widest)}"
+    if len(set(zip(shared[widest], own, strict=True))) > len(set(shared[widest])):
+        advice += f" (or --block {quote(f'{by},{widest}')}, if each group numbers its own)"
     if blocks:
         doubt = f"Several blocks have the same {names}, yet are counted as independent"
-        return Labels(groups, blocks, [f"{doubt}. If they are not, pass --block {quote(widest)}."])
+        return Labels(groups, blocks, [f"{doubt}. If they are not, pass {advice}."])
     raise InputError(
         f"{path}: several specimens of a group have the same {names}. Those of one animal or image "
         "are not independent, and a test that counts them so finds differences that are not there. "
-        f"Pass --block {quote(widest)}, or --block {NO_BLOCKS} if they are independent."
+        f"Pass {advice}, or --block {NO_BLOCKS} if they are independent."
     )
 
 

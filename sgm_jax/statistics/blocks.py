@@ -9,9 +9,11 @@ from collections import Counter
 from collections.abc import Sequence
 
 _BLOCK_HEADING = re.compile(
-    "(animal|mouse|rat|fish|fly|worm|embryo|larva|plant|litter|subject|patient|participant|donor"
-    "|individual|brain|sample|image|img|stack|slice|section|slide|coverslip|well|dish|culture)"
-    "(id|no|nr|num|number|name|code|file)?"
+    "(source|bio|biological)?"
+    "(animal|mouse|rat|pup|fish|fly|worm|embryo|larva|plant|litter|subject|patient|participant"
+    "|donor|individual|brain|organoid|replicate|rep|sample|image|img|stack|slice|section|slide"
+    "|coverslip|well|dish|culture)"
+    "(id|no|nr|num|number|name|code|tag|file|filename)?"
 )
 
 
