@@ -33,7 +33,7 @@ def permanova(
         x = design.contrasts(members)
         between = np.einsum("pgh,gh->p", _times(x, products) @ x.mT, inverse)
         shares = between / (among + scatter.sum() or 1)
-        return np.array([shares, shares / _group_noise(members, noise, sizes > 0)[:, 0]])
+        return np.array([shares, shares / _group_noise(members, noise[:, 0])])
 
     return tuple(np.hstack([both(members) for members in memberships(dealt, len(products))]))
 
@@ -46,23 +46,34 @@ def feature_scores(
 ) -> Float[np.ndarray, "labellings tests"]:
     """How far the groups lie apart in each feature, from 0 to 1, among the units that have it.
 
-    It is R² of the units' means, less those of their strata, over `_group_noise`.
+    The score is B / (B + W), the sums of squares between and within groups, of the units' means
+    less those of their strata. A small group that merely varies more would inflate B. So W is made
+    from each group's own variance v, as (N − k) / (k − 1) · Σ (1 − n / N) v for k groups of n units
+    among N (Brown and Forsythe, 1974). With groups and units of one size, the score is R².
     """
     sizes, means, scatter = _unit_moments(features, known, design)
     present = sizes > 0
     centred = _centred(means, design.strata, present[..., None])
-    totals = _unless_rounding(np.sum(centred**2, axis=(0, 2)), means)
+    squares = np.sum(centred**2, axis=2)
+    totals = _unless_rounding(squares.sum(axis=0), means)
     flat, noise = centred.reshape(len(centred), -1), _unit_noise(sizes, scatter, totals)
 
     def score(members: np.ndarray) -> np.ndarray:
         sums = _times(members, flat).reshape(*members.shape[:2], *features.shape[1:])
-        counts = np.maximum(_times(members, present), 1)
-        between = (np.einsum("pgtd,pgtd->pgt", sums, sums) / counts).sum(axis=1)
-        return (between / totals / _group_noise(members, noise, present)).astype(np.float32)
+        counts = _times(members, present)
+        n, total, kinds = counts.clip(1), counts.sum(axis=1).clip(1), np.sum(counts > 0, axis=1)
+        own = np.einsum("pgtd,pgtd->pgt", sums, sums) / n
+        between, within = own.sum(axis=1), (_times(members, squares) - own).clip(0)
+        # One more unit, as noisy as the group's are for their sizes, steadies a tiny group's v.
+        pooled = within.sum(axis=1) / (total - kinds).clip(1)
+        variances = (within + pooled[:, None] * _times(members, noise) / n) / n
+        chance = np.sum((1 - counts / total[:, None]) * variances, axis=1)
+        residual = chance * (total - kinds) / (kinds - 1).clip(1)
+        # If one group alone has the feature, B and W are both mere rounding.
+        return (between / (between + residual + 1e-9 * totals)).astype(np.float32)
 
     batches = memberships(design.of_units(labellings), flat.shape[1])
-    scores = np.concatenate([score(members) for members in batches])
-    return scores / scores.max(axis=0).clip(1)
+    return np.concatenate([score(members) for members in batches])
 
 
 def feature_r2(
@@ -97,19 +108,15 @@ def _unit_noise(
 
 
 def _group_noise(
-    members: Float[np.ndarray, "few groups units"],
-    noise: Float[np.ndarray, "units tests"],
-    present: Bool[np.ndarray, "units tests"],
-) -> Float[np.ndarray, "few tests"]:
+    members: Float[np.ndarray, "few groups units"], noise: Float[np.ndarray, " units"]
+) -> Float[np.ndarray, " few"]:
     """How many times the usual sum of squares lies between these groups by chance alone.
 
     An animal of three cells has a noisier mean than one of fifteen, so a small group of such
     animals stands apart with no true difference. Dividing by this allows for it, as in Welch's t.
     """
-    counts = _times(members, present)
-    leverages = 1 / counts.clip(1) - 1 / present.sum(axis=0).clip(1)
-    expected, usual = (np.sum(leverages * x, axis=1) for x in (_times(members, noise), counts))
-    return (expected + 1e-100) / (usual + 1e-100)
+    leverages = 1 / members.sum(axis=2) - 1 / len(noise)
+    return np.sum(leverages * (members @ noise), axis=1) / (members.shape[1] - 1) + 1e-100
 
 
 def _unless_rounding(totals: np.ndarray, means: np.ndarray) -> Float[np.ndarray, " tests"]:

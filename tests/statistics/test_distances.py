@@ -10,7 +10,8 @@ from sgm_jax.geometry.transforms import reflected
 from sgm_jax.graphs.building import graph_of
 from sgm_jax.graphs.tracing import AXON
 from sgm_jax.io.specimens import read_labels, specimen_files
-from sgm_jax.statistics.backbone import backbone
+from sgm_jax.statistics import distances
+from sgm_jax.statistics.backbone import backbone, forms_of
 from sgm_jax.statistics.settings import Settings
 from sgm_jax.statistics.study import prepare_study
 from sgm_jax.synthetic.augmentation import random_rotation
@@ -71,7 +72,8 @@ def test_size_counts_when_asked():
 
 def test_raw_is_the_distance_of_register():
     found = sgm.pairwise_distances(CELLS[:3], measure="raw", null_cost=0.3)
-    assert found[2, 0] == pytest.approx(sgm.register(CELLS[2], CELLS[0], null_cost=0.3).distance)
+    alone = sgm.register(CELLS[2], CELLS[0], align="rigid", mirror=False, null_cost=0.3)
+    assert found[2, 0] == pytest.approx(alone.distance)
 
 
 def test_a_copy_with_many_more_twigs_is_nearer_than_other_cells():
@@ -89,12 +91,23 @@ def test_points_lines_and_flat_graphs_have_distances():
     assert sgm.pairwise_distances(CELLS[:1]).tolist() == [[0]]
 
 
-def test_axons_go_unless_most_cells_have_theirs():
-    def with_axon(cell):
-        far = cell.tracing.points[:, 0] > np.quantile(cell.tracing.points[:, 0], 0.6)
-        types = np.where(far & (cell.tracing.types != 1), AXON, cell.tracing.types)
-        return graph_of(replace(cell.tracing, types=types))
+def with_axon(cell, other_type=3):
+    far = cell.tracing.points[:, 0] > np.quantile(cell.tracing.points[:, 0], 0.6)
+    types = np.where(cell.tracing.types == 1, 1, np.where(far, AXON, other_type))
+    return graph_of(replace(cell.tracing, types=types))
 
+
+@pytest.mark.parametrize("other_type", [0, 3, 7, 12])
+def test_axons_go_when_asked_whatever_the_other_types(other_type):
+    cell = with_axon(CELLS[0], other_type)
+    (kept,) = prepare_study([cell], Settings(axons="drop")).graphs
+    assert set(kept.types) == {other_type}
+    assert 0.5 < kept.lengths.sum() / cell.lengths.sum() < 0.7  # two samples in five were axon
+    unasked = prepare_study([cell, CELLS[1]], Settings()).lost_axon[0]
+    assert unasked == (other_type == 3)  # without dendrites, 2 may be an artery
+
+
+def test_axons_go_unless_most_cells_have_theirs():
     some = prepare_study([with_axon(CELLS[0]), CELLS[1]], Settings())
     assert some.lost_axon.tolist() == [True, False] and AXON not in some.graphs[0].types
     assert not prepare_study([with_axon(cell) for cell in CELLS[:2]], Settings()).lost_axon.any()
@@ -104,7 +117,11 @@ def test_mirror_images_are_pointed_out_and_flipped():
     copies = [sgm.altered_copy(CELLS[1], seed, sgm.Changes(turn=True)).target for seed in range(7)]
     mixed = [copy.mapped(reflected) if at in (0, 3, 4) else copy for at, copy in enumerate(copies)]
     with pytest.warns(UserWarning, match="Graphs 0, 3, 4 look like mirror images"):
-        sgm.pairwise_distances(mixed)
+        found = sgm.pairwise_distances(mixed)
+    np.testing.assert_allclose(found, sgm.pairwise_distances(copies), atol=1e-6)
+    assert not prepare_study(mixed, Settings(mirror=False)).flipped.any()
+    pair = prepare_study(mixed, Settings(align="auto")).settings.matching
+    assert (pair["align"], pair["mirror"]) == ("rigid", False)
     for graphs in (mixed, [graph.mapped(reflected) for graph in mixed]):
         study = prepare_study(graphs, Settings(mirror=True))
         assert np.flatnonzero(study.flipped).tolist() == [0, 3, 4]
@@ -119,10 +136,39 @@ def test_left_and_right_eyes_are_told_apart():
     assert len(set(flipped ^ discs)) == 1
 
 
+def test_a_specimen_is_known_again_in_another_pose_but_a_like_one_is_not_taken_for_it():
+    turned = CELLS[0].mapped(lambda points: np.round(points @ random_rotation(3, 2) + 9, 2))
+    like = sgm.altered_copy(CELLS[0], 0, sgm.Changes(lost_tips=0, clutter=0)).target
+    assert prepare_study([CELLS[0], like, turned], Settings()).repeats == [[0, 2]]
+
+
+def test_stored_distances_are_not_used_for_other_weights_in_the_same_file(tmp_path, monkeypatch):
+    weights = tmp_path / "weights.npz"
+    settings = Settings(method="sgm-net", weights=weights, cache=tmp_path / "pairs")
+    forms = [forms_of(cell, settings) for cell in CELLS[:2]]
+    for content, computed, expected in [("old", 1, 1), ("old", 2, 1), ("new", 3, 3)]:
+        weights.write_text(content)
+        monkeypatch.setattr(distances, "run_plans", lambda plans, value=computed: [value])
+        assert distances.distance_matrix(forms, settings)[0, 1] == expected
+
+
 @pytest.mark.parametrize("option", [{"measure": "size"}, {"detail": 2}, {"unit": -1.0}])
 def test_bad_options_are_refused(option):
     with pytest.raises(sgm.InputError, match=next(iter(option))):
         sgm.pairwise_distances(CELLS, **option)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "left_eyes"),
+    [
+        ("retina/drive/*1.gif", [0, 3, 7]),
+        ("microglia/*1.swc", []),
+        ("neurons/allen/*1.swc", []),
+    ],
+)
+def test_real_sides_are_flipped_where_there_are_two(real_data, pattern, left_eyes):
+    graphs = sgm.load_graphs(sorted(real_data.glob(pattern))[:10])[1]
+    assert np.flatnonzero(prepare_study(graphs, Settings()).flipped).tolist() == left_eyes
 
 
 def test_real_neurons_are_retrieved_by_their_type(real_data):

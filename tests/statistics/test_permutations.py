@@ -7,12 +7,14 @@ from scipy.spatial.distance import cdist
 from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 from sklearn.neighbors import KNeighborsClassifier
 
+from benchmarks.study import DESIGNS, point_study
 from sgm_jax import InputError
 from sgm_jax.statistics.comparison import group_test, grouping_of
 from sgm_jax.statistics.nearest import cross_validate
 from sgm_jax.statistics.pca import embed
-from sgm_jax.statistics.permutations import design_of, family_p_values, holm
-from sgm_jax.statistics.variance import feature_scores
+from sgm_jax.statistics.permutations import design_of, family_p_values, holm, p_values
+from sgm_jax.statistics.spread import spread_test
+from sgm_jax.statistics.variance import feature_r2, feature_scores
 
 
 def run_test(values, groups, blocks=None, permutations=9999, seed=0):
@@ -70,6 +72,59 @@ def test_with_strong_blocks_and_no_difference_it_rejects_one_study_in_twenty(wit
         groups = np.arange(len(blocks)) % 2 if within else blocks % 2
         rejected += run_test(points, groups, blocks, 99, seed).p_value <= 0.05
     assert 30 <= rejected <= 70
+
+
+def test_animals_of_three_and_fifteen_cells_give_the_test_on_their_means():
+    rng, animals = np.random.default_rng(7), np.repeat(np.arange(10), [3, 15] * 5)
+    values = rng.normal(size=10)[animals] + rng.normal(size=len(animals)) + (animals < 5)
+    means = np.bincount(animals, values) / np.bincount(animals)
+    truth = stats.permutation_test(
+        [means[:5], means[5:]], lambda a, b, axis: a.mean(axis) - b.mean(axis)
+    )
+    assert run_test(values, animals < 5, animals).p_value == pytest.approx(truth.pvalue)
+    design = design_of(animals < 5, animals)
+    features = values[:, None, None], np.ones((len(values), 1), bool)
+    scores = feature_scores(*features, design, design.labellings(999, rng))
+    assert p_values(scores) == pytest.approx(truth.pvalue)
+
+
+def test_a_few_animals_of_few_cells_raise_no_more_false_alarms():
+    rng, design = np.random.default_rng(8), DESIGNS["4 animals of 3, 8 of 15"]
+    ours, on_means = np.mean([point_study(design, False, rng) for _ in range(250)], axis=0)
+    assert ours < 0.07 < on_means
+
+
+def test_within_blocks_the_effect_size_is_a_regressions_partial_r2():
+    rng, blocks = np.random.default_rng(9), np.repeat(np.arange(4), 10)
+    groups = (np.arange(40) % 10 == 0) ^ (blocks % 2 == 1)  # 9:1, and then 1:9
+    values = 5 * rng.normal(size=4)[blocks] + 6 * groups + rng.normal(size=40)
+    reduced = np.eye(4)[blocks]
+    before, after = (np.linalg.lstsq(x, values)[1][0] for x in (reduced, np.c_[reduced, groups]))
+    partial = pytest.approx(1 - after / before)
+    assert run_test(values, groups, blocks, 99).effect_size == partial
+    features = values[:, None, None], np.ones((40, 1), bool)
+    assert feature_r2(*features, design_of(groups, blocks)) == partial
+
+
+def test_a_small_group_that_varies_more_is_seldom_taken_to_lie_elsewhere():
+    rng, groups = np.random.default_rng(10), np.arange(28) < 8
+    design, values = design_of(groups), np.where(groups, 3, 1) * rng.normal(size=(1000, 28))
+    features = values.T[..., None], np.ones((28, 1000), bool)
+    ours = p_values(feature_scores(*features, design, design.labellings(199, rng)))
+    pooled = stats.ttest_ind(values[:, :8], values[:, 8:], axis=1).pvalue
+    assert np.mean(ours <= 0.05) < 0.1 < 0.15 < np.mean(pooled <= 0.05)
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(1, 4), (3, 0)])
+def test_unlike_spreads_are_found_and_a_shift_is_not_taken_for_them(scale, shift):
+    rng, design, spreads = np.random.default_rng(11), design_of(np.arange(24) < 10), []
+    for _ in range(200):
+        points = rng.normal(size=(24, 4))
+        points[:10] = scale * points[:10] + shift
+        labellings = design.labellings(99, rng)
+        spreads.append(spread_test(cdist(points, points), np.arange(24), design, labellings))
+    assert np.mean([(s.p_value <= 0.05) == (scale > 1) for s in spreads]) > 0.9
+    assert np.mean([s.encloses(0, 1) == (scale > 1) for s in spreads]) > 0.95
 
 
 def test_many_tests_raise_a_false_alarm_in_one_study_in_twenty_and_find_the_true_one():

@@ -27,7 +27,7 @@ def findings(found: Comparison) -> list[str]:
     if test.p_value > LEVEL:
         verdict = "No difference in shape was shown"
     elif found.spread_only:
-        verdict = "The groups differ in spread, and no other difference in shape was shown"
+        verdict = "As whole shapes, the groups were shown to differ only in spread"
     allowing = "design allows" if test.exact else "design and its permutations allow"
     limit = f"The smallest p that this {allowing} is {test.smallest_p:.2g}"
     if test.smallest_p > LEVEL:
@@ -36,6 +36,8 @@ def findings(found: Comparison) -> list[str]:
     measures = [name.replace("_", " ") for name, p in differing if p <= LEVEL]
     adjusted = found.branch_tests.p_adjusted
     branches = [f"no. {at[0] + 1}" for at in found.ranked_branches if adjusted[at] <= LEVEL]
+    unlike = found.spread.p_value <= LEVEL
+    doubt = " With unlike spreads, some may merely vary more." * bool(branches and unlike)
     return [
         f"{verdict}: p = {test.p_value:.2g}, R² = {test.effect_size:#.3g} "
         f"({test.chance_effect_size:#.3g} by chance).",
@@ -44,7 +46,7 @@ def findings(found: Comparison) -> list[str]:
         *_design_findings(found),
         *([_pair_findings(found)] if len(found.pairs) > 1 else []),
         _differing("plain measures", measures),
-        _differing(f"the mean's {len(adjusted)} branches", branches),
+        _differing(f"the mean's {len(adjusted)} branches", branches) + doubt,
         f"Held-out specimens were told rightly with a balanced accuracy of "
         f"{told.balanced_accuracy:.0%} ({told.chance:.0%} by chance; p = {told.p_value:.2g}).",
     ]
@@ -105,10 +107,11 @@ def methods(found: Comparison, by: str, block: str | None, seed: int) -> str:
         "groups were corrected by Holm's method. Plain measures were tested on ranks. The whole "
         f"graphs were matched, {_POSES[found.mean.align]}, to their Karcher mean, which was "
         "computed without the labels, and each of its branches was tested for presence, length "
-        "and course. Plain measures and branches used the same scheme of permutation, and each "
-        "family was corrected by the step-down maximum statistic of Westfall and Young. Specimens "
-        f"were classified by their {NEIGHBOURS} nearest neighbours, with votes balanced for group "
-        f"size and one {'block' if grouping.blocked else 'specimen'} held out at a time."
+        "and course. Plain measures and branches used the same scheme of permutation with "
+        "Brown and Forsythe's statistic, and each family was corrected by the step-down maximum "
+        f"of Westfall and Young. Specimens were classified by their {NEIGHBOURS} nearest "
+        "neighbours, with votes balanced for group size and one "
+        f"{'block' if grouping.blocked else 'specimen'} held out at a time."
     )
 
 
