@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -213,7 +213,8 @@ def _kept_match(
 
     def arrays() -> dict[str, Any]:
         fresh.append(find(scan))
-        return {name: value for name, value in vars(fresh[0]).items() if name != "refined"}
+        names = [field.name for field in fields(MeshMatch) if field.name != "refined"]
+        return {name: getattr(fresh[0], name) for name in names}
 
     kept = cached_arrays(folder, key, arrays)
     parts = {name: value if value.ndim else value.item() for name, value in kept.items()}

@@ -13,6 +13,7 @@ from browser import offline_page
 
 import sgm_jax as sgm
 from sgm_jax.cli.main import main
+from sgm_jax.cli.specimens import several_files
 from sgm_jax.statistics import distances
 from sgm_jax.statistics.backbone import forms_of
 from sgm_jax.statistics.settings import Settings
@@ -122,6 +123,38 @@ def test_added_files_keep_the_unit_and_the_old_pairs(tmp_path, computed):
     assert summary(out)["unit"] != unit
 
 
+def copied(folder, numbers):
+    """A folder of these example cells, under the names that any study might use."""
+    folder.mkdir()
+    for name, number in zip("abc", numbers, strict=True):
+        shutil.copy(STUDY / f"cell{number}.swc", folder / f"{name}.swc")
+    return folder
+
+
+def test_another_study_with_the_same_names_replaces_nothing_of_either_version(tmp_path):
+    first, second = copied(tmp_path / "first", [1, 2, 3]), copied(tmp_path / "second", [1, 8, 9])
+    out = tmp_path / "out"
+    sgm_command("distances", first, "--out", out)
+    before, now = (out / "distances.csv").read_text(), summary(out)
+    older = {key: now[key] for key in now.keys() - {"inputs", "result_files"}}
+    for earlier in (now, older | {"options": now["options"] | {"mirror": False}}):
+        (out / "summary.json").write_text(json.dumps(earlier))
+        with pytest.raises(SystemExit, match="results of another run"):
+            sgm_command("distances", second, "--out", out)
+        assert (out / "distances.csv").read_text() == before
+    shutil.copy(STUDY / "cell4.swc", first)
+    sgm_command("distances", first, "--out", out)
+    assert len(matrix(out)) == 4 and (out / "distances-0.1.csv").read_text() == before
+
+
+def test_a_table_with_animals_gives_no_p_value_until_they_are_named(tmp_path, computed):
+    with pytest.raises(SystemExit, match="--block animal, or --block none"):
+        sgm_command("compare", STUDY, *LABELS, "--out", tmp_path / "out")
+    with pytest.raises(sgm.InputError, match="animal"):
+        sgm.compare(STUDY, STUDY / "labels.csv", by="group")
+    assert not computed and not any(tmp_path.iterdir())
+
+
 def spread_out(program, words, processes, devices):
     """Run `sgm distances` as a job of so many processes, each with so many devices."""
     with socket.socket() as free:
@@ -183,6 +216,8 @@ def test_the_mean_is_a_graph_whose_matches_use_the_files_own_ids(tmp_path):
     assert len(table(tmp_path / "mean_branches.csv")) == len(mean.edges)
     with pytest.raises(SystemExit, match="would replace"):
         sgm_command("mean", tmp_path / "mean.swc", files[0], "--out", tmp_path, "--overwrite")
+    own = [Path(shutil.copy(file, tmp_path)) for file in files]
+    assert several_files([tmp_path]) == several_files(sorted(tmp_path.glob("*.swc"))) == own
 
 
 def test_the_first_mode_parts_the_groups(tmp_path):
@@ -200,6 +235,7 @@ def test_the_report_works_offline_and_keeps_labels_as_text(tmp_path):
     sgm_command("compare", STUDY, *options, "--out", out)
     found = summary(out)
     assert found["p_value"] == found["smallest_p"] == pytest.approx(2 / 20)
+    assert "branches: none was shown" in (out / "report.html").read_text(encoding="utf-8")
     assert found["classification"]["accuracy"] == 1
     assert table(out / "pairs.csv")[0]["group_b"] == f"'{MARKUP}"
     counts = [len(graph.edges) for graph in sgm.load_graphs([STUDY])[1]]

@@ -2,14 +2,18 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from browser import offline_page
 
-from sgm_jax import load_landmarks, load_mesh, save_landmarks
+from sgm_jax import load_landmarks, load_mesh, save_landmarks, save_mesh
 from sgm_jax.cli.main import main
+from sgm_jax.cli.meshes import MeshMatching
 from sgm_jax.io.tables import read_table
+from sgm_jax.meshes.preprocess.refined import project, refine
+from sgm_jax.meshes.transfer import MeshMatch
 
 
 def sgm(*words):
@@ -74,6 +78,47 @@ def test_transfer_to_a_copy_gives_back_what_the_reference_has(tmp_path, example_
     ]
     assert np.abs(colours[0] - colours[1]).mean() < 5
     assert "\n'=copy," in (out / "all_landmarks.csv").read_text()
+
+
+def test_transfer_passes_over_a_bad_scan_and_goes_on_after_a_stop(
+    tmp_path, example_meshes, monkeypatch
+):
+    reference, scans, out = example_meshes / "reference.ply", tmp_path / "scans", tmp_path / "out"
+    mesh, asked = load_mesh(reference), []
+    refined, ones = refine(mesh), np.ones(len(mesh.vertices))
+    places = project(refined, mesh.vertices)
+    own = MeshMatch(*places, ones, ones > 0, 1.0, 1.0, "rigid", False, (refined, refined))
+
+    def match(scan):
+        asked.append(scan.vertices[0, 0] - mesh.vertices[0, 0])
+        if len(asked) == 2:
+            raise KeyboardInterrupt
+        return own
+
+    def transfer(*words):
+        marks = "--landmarks", example_meshes / "landmarks.csv"
+        sgm("mesh", "transfer", reference, *words, *marks, "--out", out)
+
+    def scan(number):
+        save_mesh(replace(mesh, vertices=mesh.vertices + number), scans / f"{number}.ply")
+
+    monkeypatch.setattr(MeshMatching, "matcher", lambda *_: match)
+    for number in (1, 3):
+        scan(number)
+    (scans / "2.ply").write_text("not a mesh")
+    with pytest.raises(SystemExit, match="130"):
+        transfer(scans)
+    with pytest.raises(SystemExit, match=r"(?s)1 of 3 scans failed.*2\.ply"):
+        transfer(scans)
+    table = read_table(out / "scans.csv")
+    assert table.column("scan") == ["1", "3", "2"] and "2.ply" in table.column("error")[2]
+    (scans / "2.ply").unlink()
+    scan(2)
+    transfer(scans)
+    assert np.round(asked).tolist() == [1, 3, 3, 2]
+    assert len(list((out / "landmarks").iterdir())) == 3
+    transfer(scans / "3.ply", "--overwrite")
+    assert [file.name for file in (out / "landmarks").iterdir()] == ["3.csv"]
 
 
 def test_bad_input_leaves_nothing_behind(tmp_path, example_meshes):
