@@ -1,6 +1,7 @@
 """How far the statistics can be trusted, on made-up cells: `python -m benchmarks.study`."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -75,7 +76,7 @@ def point_study(design: tuple[list, list], differ: bool, rng: np.random.Generato
 def unequal_animals(rng: np.random.Generator) -> None:
     """Each animal flattens its 15 cells by a factor of its own. Twelve of 24 do so by more."""
     factors = np.exp(rng.normal(np.repeat([0, -1.2], 12), 0.2)).repeat(15)
-    cells = [sgm.branched_cell(40, rng).mapped(lambda x, z=z: x * [1, 1, z]) for z in factors]
+    cells = [sgm.branched_cell(40, rng).mapped(partial(np.multiply, [1, 1, z])) for z in factors]
     distances = sgm.pairwise_distances(cells)
     centring = np.eye(len(cells)) - 1 / len(cells)
     variances, axes = np.linalg.eigh(-0.5 * centring @ distances**2 @ centring)

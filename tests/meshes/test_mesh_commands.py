@@ -10,7 +10,6 @@ from browser import offline_page
 
 from sgm_jax import load_landmarks, load_mesh, save_landmarks, save_mesh
 from sgm_jax.cli.main import main
-from sgm_jax.cli.meshes import MeshMatching
 from sgm_jax.io.tables import read_table
 from sgm_jax.meshes.preprocess.refined import project, refine
 from sgm_jax.meshes.transfer import MeshMatch
@@ -102,7 +101,8 @@ def test_transfer_passes_over_a_bad_scan_and_goes_on_after_a_stop(
     def scan(number):
         save_mesh(replace(mesh, vertices=mesh.vertices + number), scans / f"{number}.ply")
 
-    monkeypatch.setattr(MeshMatching, "matcher", lambda *_: match)
+    monkeypatch.setattr("sgm_jax.cli.meshes.MeshMatching.matcher", lambda *_: match)
+    monkeypatch.setattr("sgm_jax.cli.meshes.refine", lambda _: refined)
     for number in (1, 3):
         scan(number)
     (scans / "2.ply").write_text("not a mesh")
