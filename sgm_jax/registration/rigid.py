@@ -1,9 +1,9 @@
 """`register_padded`: the rigid pose, the match and the distance, as one pure function.
 
-Likely poses come from the shapes alone: from closest points, and from the votes of edges, which also
-find where a part lies in a whole. A trial matches quickly at one of them, and then fits the pose to
-that match. At the pose whose trial gained most, the graphs are matched in full and the pose is
-fitted again.
+Likely poses come from the shapes alone: from closest points, and from the votes of edges, which
+also find where a part lies in a whole. A trial matches quickly at one of them, and then fits the
+pose to that match. At the pose whose trial gained most, the graphs are matched in full and the pose
+is fitted again.
 """
 
 from functools import partial
@@ -23,7 +23,7 @@ from sgm_jax.geometry.vectors import norms, squares, turn
 from sgm_jax.graphs.padded import PaddedGraph, move
 from sgm_jax.matching.distance import Distance, graph_distance, match_edges, refit
 from sgm_jax.matching.metric import Metric
-from sgm_jax.matching.numerics import single_precision
+from sgm_jax.matching.numerics import in_any_lane, single_precision
 from sgm_jax.matching.problem import build_problem
 from sgm_jax.matching.solver import MOST_AT_ONCE, Method, default_method
 from sgm_jax.registration.constraints import Constraints
@@ -67,7 +67,7 @@ class Sketch(NamedTuple):
     """All that the search for poses needs of a graph."""
 
     cloud: Cloud
-    stretches: Stretches | None = None  # its longest edges
+    stretches: Stretches | None = None  # its longest edges, unless the survey takes no votes
 
 
 class Fit(NamedTuple):
@@ -153,8 +153,12 @@ def register_padded(
         """`rival` is the least distance at a pose that is not allowed."""
         (best, rival), final = state, jnp.asarray(index == count)
         pose, allowed = _either(final, best.pose, starts.poses.at(index)), starts.allowed[index]
-        found = jax.lax.cond(final | starts.wanted[index], attempt, lambda *_: nothing, pose, final)
-        found = found._replace(mirror_fits_better=rival < survey.much_better * best.distance)
+        wanted = final | starts.wanted[index]
+        found = jax.lax.cond(in_any_lane(wanted), attempt, lambda *_: nothing, pose, final)
+        found = found._replace(
+            distance=jnp.where(wanted, found.distance, far),
+            mirror_fits_better=rival < survey.much_better * best.distance,
+        )
         best = _either(final | allowed & (found.distance < best.distance), found, best)
         return best, jnp.where(allowed, rival, jnp.minimum(rival, found.distance))
 
@@ -222,11 +226,11 @@ def starting_poses(
     tempting = misfits[:1] < survey.much_better * least
     parts = [Starts(poses.at(slice(1)), tempting, allowed[:1])] * (-1 in survey.handedness)
     if len(centre) == 2:
-        curves = (
+        flat, other_flat = (
             jnp.where(g.edge_mask[:, None, None], g.curves - c, 0)
             for g, c in ((source, centre), (target, goal))
         )
-        turns, (plain, mirrored) = polar_correlation(*curves, sketches[1].cloud.spread)
+        turns, (plain, mirrored) = polar_correlation(flat, other_flat, sketches[1].cloud.spread)
         may = jnp.array([True, search.mirror])
         parts.append(Starts(turns, may | (plain < survey.much_better * mirrored), may))
     if survey.least_votes is not None:
@@ -238,7 +242,8 @@ def starting_poses(
 
 
 def _voted(source: Sketch, target: Sketch, handedness: Array) -> tuple[Array, Pose]:
-    """The votes of the best similarity, and the rigid motion that takes the centroid where it does."""
+    """The votes of the best similarity, and the rigid motion that moves the centroid as it does."""
+    assert source.stretches and target.stretches
     queries = jax.tree.map(lambda rows: rows[::2], source.stretches)
     votes, poses, *_ = vote(queries, target.stretches, handedness, guesses=1)
     pose = poses.at(0)
