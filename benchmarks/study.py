@@ -75,7 +75,7 @@ def point_study(design: tuple[list, list], differ: bool, rng: np.random.Generato
 
 def unequal_animals(rng: np.random.Generator) -> None:
     """Each animal flattens its 15 cells by a factor of its own. Twelve of 24 do so by more."""
-    factors = np.exp(rng.normal(np.repeat([0, -1.2], 12), 0.2)).repeat(15)
+    factors = np.exp(rng.normal(np.repeat([0, -0.8], 12), 0.2)).repeat(15)
     cells = [sgm.branched_cell(40, rng).mapped(partial(np.multiply, [1, 1, z])) for z in factors]
     distances = sgm.pairwise_distances(cells)
     centring = np.eye(len(cells)) - 1 / len(cells)
