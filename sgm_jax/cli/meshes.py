@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -103,10 +103,9 @@ def run_mesh_match(
         write_views(match, short_names([source, target]), folder)
 
     print(
-        f"Quality {match.quality:.2f}. The scan covers {match.coverage:.0%} of the reference,",
-        end=" ",
+        f"Quality {match.quality:.2f}. The scan covers {match.coverage:.0%} of the reference, "
+        f"and one of its units is {match.scale:.3g} of the reference's."
     )
-    print(f"and one of its units is {match.scale:.3g} of the reference's.")
     if match.doubtful:
         print(f"This map is doubtful. {DOUBT}")
     print(f"Results are in {out}: open match.html.")
@@ -214,7 +213,8 @@ def _kept_match(
 
     def arrays() -> dict[str, Any]:
         fresh.append(find(scan))
-        return {name: value for name, value in vars(fresh[0]).items() if name != "refined"}
+        names = [field.name for field in fields(MeshMatch) if field.name != "refined"]
+        return {name: getattr(fresh[0], name) for name in names}
 
     kept = cached_arrays(folder, key, arrays)
     parts = {name: value if value.ndim else value.item() for name, value in kept.items()}
