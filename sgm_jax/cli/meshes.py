@@ -237,7 +237,7 @@ def _landmark_carrier(
 
     def carry(match: MeshMatch, scan: str) -> None:
         found, confidence = match.carry_landmarks(landmarks)
-        save_landmarks(found, folder / "landmarks" / f"{scan}{landmark_suffix(path)}")
+        save_landmarks(found, folder / "landmarks" / f"{scan}{landmark_suffix(path, found)}")
         columns = (found.names, *found.points.T, confidence.round(3))
         rows.extend((scan, *row) for row in zip(*columns, strict=True))
 

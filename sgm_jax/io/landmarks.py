@@ -1,10 +1,16 @@
-"""Landmarks as tables, as 3D Slicer's .fcsv and .mrk.json, and as Scalismo's .json."""
+"""Landmarks as tables, as 3D Slicer's .fcsv and .mrk.json, and as Scalismo's .json.
+
+A landmark's `details` hold its `description`, and its whole record under the name of its format:
+`table`, `fcsv`, `scalismo`, or `markups` with the `list` that it stands in.
+"""
 
 import csv
 import json
 import math
 import re
+from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -27,6 +33,7 @@ _SCHEMA = (
     "Schema/markups-schema-v1.0.3.json#"
 )
 _FCSV_COLUMNS = "id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label,desc,associatedNodeID"
+_FCSV_DEFAULTS = {"ow": 0, "ox": 0, "oy": 0, "oz": 1, "vis": 1, "sel": 1, "lock": 0}
 _FCSV_FRAMES = {"0": "RAS", "1": "LPS", "RAS": "RAS", "LPS": "LPS"}
 _UNPLACED = {"0", "1", "3"}  # the statuses undefined, preview and missing
 _AXES = {None: "xyz", "LPS": "lps", "RAS": "ras"}
@@ -61,7 +68,20 @@ def _read_csv(path: Path) -> Landmarks:
     frame = next(frame for frame, axes in _AXES.items() if all(map(table.find, axes)))
     defined = table.column("defined") if table.find("defined") else ["1"] * len(table.rows)
     placed = [flag.lower() not in ("0", "0.0", "false") for flag in defined]
-    return Landmarks(_names(table), _positions(table, _AXES[frame], placed), frame)
+    heading = _heading_of_names(table)
+    names = [""] * len(table.rows) if heading is None else table.column(heading)
+    used = {heading, "", *map(table.find, [*_AXES[frame], "defined"])}
+    details = _details(table, "table", used, table.find("description"))
+    return Landmarks(names, _positions(table, _AXES[frame], placed), frame, details)
+
+
+def _details(table: Table, kind: str, used: set[str | None], description: str | None) -> list[dict]:
+    """Each row's cells, but for those of the `used` columns."""
+    records = (
+        {name: cell for name, cell in zip(table.header, row, strict=True) if name not in used}
+        for row in table.rows
+    )
+    return [{"description": record.get(description or "", ""), kind: record} for record in records]
 
 
 def _with_header(table: Table) -> Table:
@@ -97,12 +117,10 @@ def _is_number(cell: str) -> bool:
     return math.isfinite(number) or cell.lower() in ("na", "nan")
 
 
-def _names(table: Table) -> list[str]:
-    """From a column that says so, or else from the first if that is no coordinate."""
-    heading = table.find("name", "label", "landmark", "id")
-    if heading is None and table.header[0].lower() in tuple("xyzlpsra"):
-        return [""] * len(table.rows)
-    return table.column(heading or table.header[0])
+def _heading_of_names(table: Table) -> str | None:
+    """A column that says so, or else the first if that is no coordinate."""
+    first = None if table.header[0].lower() in tuple("xyzlpsra") else table.header[0]
+    return table.find("name", "label", "landmark", "id") or first
 
 
 def _positions(table: Table, axes: str, placed: list[bool]) -> np.ndarray:
@@ -130,7 +148,8 @@ def _read_fcsv(path: Path) -> Landmarks:
     entries = [any(row[1:]) and not row[0].startswith("#") for row in rows]
     table = headed(table._replace(rows=rows).select(entries), header, 0)
     points = _positions(table, "xyz", [each not in _UNPLACED for each in table.column("status")])
-    return Landmarks(table.column("label"), points, _FCSV_FRAMES[named[1].upper()])
+    details = _details(table, "fcsv", {*"xyz", "label", "status"}, "desc")
+    return Landmarks(table.column("label"), points, _FCSV_FRAMES[named[1].upper()], details)
 
 
 def _read_json(path: Path) -> Landmarks:
@@ -148,38 +167,69 @@ def _read_json(path: Path) -> Landmarks:
 
 def _from_scalismo(entries: list[dict]) -> Landmarks:
     points = np.array([entry["coordinates"] for entry in entries], float).reshape(len(entries), 3)
-    return Landmarks([str(entry["id"]) for entry in entries], points)
+    details = [{"description": each.get("description", ""), "scalismo": each} for each in entries]
+    return Landmarks([str(entry["id"]) for entry in entries], points, None, details)
 
 
 def _from_markups(document: dict) -> Landmarks:
     (frame,) = {markup.get("coordinateSystem", "LPS") for markup in document["markups"]}
-    entries = [entry for markup in document["markups"] for entry in markup.get("controlPoints", [])]
-    points = np.full((len(entries), 3), np.nan)
-    for index, entry in enumerate(entries):
-        if entry.get("positionStatus", "defined") == "defined":
-            points[index] = np.array(entry["position"], dtype=float).reshape(3)
-    return Landmarks([str(entry.get("label", "")) for entry in entries], points, frame)
+    names, points, details = [], [], []
+    for markup in document["markups"]:
+        for entry in markup.get("controlPoints", []):
+            placed = entry.get("positionStatus", "defined") == "defined"
+            names.append(str(entry.get("label") or ""))
+            points.append(entry["position"] if placed else [math.nan] * 3)
+            details.append(
+                {"description": entry.get("description", ""), "markups": entry, "list": markup}
+            )
+    return Landmarks(names, np.array(points, float).reshape(len(names), 3), frame, details)
 
 
 def save_landmarks(landmarks: Landmarks, path: Path | str, *, overwrite: bool = False) -> None:
-    """Write .mrk.json, .fcsv or .csv. Landmarks that are not placed keep their rows."""
+    """Write .mrk.json, .fcsv or .csv, with all else that their file of that format held.
+
+    Landmarks that are not placed keep their rows. Scalismo's are written as Scalismo's, under a
+    name that ends in plain .json, and that format has no such rows.
+    """
     path = Path(path)
     writers = {".json": _write_markups, ".fcsv": _write_fcsv, ".csv": _write_csv}
+    if _are_scalismos(landmarks) and not path.name.lower().endswith(".mrk.json"):
+        writers[".json"] = _write_scalismo
     if path.suffix.lower() not in writers:
         raise InputError(f"{path}: end the name in .csv, .fcsv or .mrk.json.")
     with atomic_file(path, overwrite=overwrite) as scratch:
         writers[path.suffix.lower()](scratch, landmarks)
 
 
-def landmark_suffix(path: Path) -> str:
-    """The ending that `save_landmarks` needs to write the format of this file."""
-    return {".json": ".mrk.json", ".fcsv": ".fcsv"}.get(path.suffix.lower(), ".csv")
+def landmark_suffix(path: Path, landmarks: Landmarks) -> str:
+    """The ending that `save_landmarks` needs to write the format of these landmarks' file."""
+    of_json = ".json" if _are_scalismos(landmarks) else ".mrk.json"
+    return {".json": of_json, ".fcsv": ".fcsv"}.get(path.suffix.lower(), ".csv")
+
+
+def _are_scalismos(landmarks: Landmarks) -> bool:
+    return any("scalismo" in details for details in landmarks.details)
+
+
+def _kept(landmarks: Landmarks, key: str, default: Any) -> list[Any]:
+    """One of the details, for each landmark."""
+    if landmarks.details and len(landmarks.details) != len(landmarks.names):
+        raise InputError("Landmarks need details for each, or for none. Use `select` to take some.")
+    return [each.get(key, default) for each in landmarks.details or [{}] * len(landmarks.names)]
 
 
 def _write_csv(path: Path, landmarks: Landmarks) -> None:
-    axes = dict(zip(_AXES[landmarks.frame], landmarks.points.T, strict=True))
-    defined = {"defined": landmarks.placed.astype(int)} if landmarks.frame else {}
-    write_table(path, {"label" if landmarks.frame else "name": landmarks.names, **axes, **defined})
+    columns: dict[str, Any] = {"label" if landmarks.frame else "name": landmarks.names}
+    columns |= zip(_AXES[landmarks.frame], landmarks.points.T, strict=True)
+    if landmarks.frame:
+        columns["defined"] = landmarks.placed.astype(int)
+    records, descriptions = _kept(landmarks, "table", {}), _kept(landmarks, "description", "")
+    others = {name: [record.get(name) for record in records] for name in next(iter(records), {})}
+    if any(descriptions) and not others:
+        others = {"description": descriptions}
+    write_table(
+        path, columns | {name: others[name] for name in others if name.lower() not in columns}
+    )
 
 
 def _write_fcsv(path: Path, landmarks: Landmarks) -> None:
@@ -189,18 +239,32 @@ def _write_fcsv(path: Path, landmarks: Landmarks) -> None:
             f"# CoordinateSystem = {landmarks.frame or 'LPS'}\n# columns = {_FCSV_COLUMNS}\n"
         )
         writer, points = csv.writer(file, lineterminator="\n"), np.nan_to_num(landmarks.points)
-        for index, (name, placed) in enumerate(zip(landmarks.names, landmarks.placed, strict=True)):
-            turn_and_flags, status = (0, 0, 0, 1, 1, 1, 0), 2 if placed else 0
-            writer.writerow([index + 1, *points[index], *turn_and_flags, name, "", "", status, 0])
+        records, descriptions = _kept(landmarks, "fcsv", {}), _kept(landmarks, "description", "")
+        for at, name in enumerate(landmarks.names):
+            row = {"id": at + 1, **_FCSV_DEFAULTS, "desc": descriptions[at], **records[at]}
+            row |= {"label": name, **dict(zip("xyz", points[at], strict=True))}
+            status = 2 if landmarks.placed[at] else 0
+            writer.writerow([*map(row.get, _FCSV_COLUMNS.split(",")), status, 0])
+
+
+def _write_scalismo(path: Path, landmarks: Landmarks) -> None:
+    placed = landmarks.select(landmarks.placed)
+    rows = zip(placed.names, placed.points.tolist(), _kept(placed, "scalismo", {}), strict=True)
+    entries = [record | {"id": name, "coordinates": point} for name, point, record in rows]
+    path.write_text(json.dumps(entries, indent=2), "utf-8")
 
 
 def _write_markups(path: Path, landmarks: Landmarks) -> None:
+    records, descriptions = _kept(landmarks, "markups", {}), _kept(landmarks, "description", "")
+    points, placed = np.nan_to_num(landmarks.points).tolist(), landmarks.placed
     entries = [
-        {"label": name, "position": point, "positionStatus": "defined" if placed else "missing"}
-        for name, point, placed in zip(
-            landmarks.names, np.nan_to_num(landmarks.points).tolist(), landmarks.placed, strict=True
-        )
+        {"description": descriptions[at], **records[at], "label": name, "position": points[at]}
+        | {"positionStatus": "defined" if placed[at] else "missing"}
+        for at, name in enumerate(landmarks.names)
     ]
-    frame = landmarks.frame or "LPS"
-    markup = {"type": "Fiducial", "coordinateSystem": frame, "controlPoints": entries}
-    path.write_text(json.dumps({"@schema": _SCHEMA, "markups": [markup]}, indent=2), "utf-8")
+    lists, frame = _kept(landmarks, "list", {"type": "Fiducial"}), landmarks.frame or "LPS"
+    markups = [
+        markup | {"coordinateSystem": frame, "controlPoints": [entries[at] for at in members]}
+        for markup, members in groupby(range(len(entries)), lists.__getitem__)
+    ]
+    path.write_text(json.dumps({"@schema": _SCHEMA, "markups": markups}, indent=2), "utf-8")

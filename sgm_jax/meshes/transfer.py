@@ -1,9 +1,9 @@
 """A finished match of two meshes, and the landmarks, labels and values carried across it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -28,12 +28,14 @@ Start = Literal["learned", "rigid", "paper"]
 class Landmarks(NamedTuple):
     """Names and positions, which are NaN for a landmark that is not placed.
 
-    `frame` is "LPS" or "RAS" if the file says which.
+    `frame` is "LPS" or "RAS" if the file says which. `details` has, for each landmark, what else
+    its file held, such as a description and a unit, so that `save_landmarks` can write it back.
     """
 
     names: list[str]
     points: Points
     frame: str | None = None
+    details: Sequence[Mapping[str, Any]] = ()
 
     @property
     def placed(self) -> np.ndarray:
@@ -44,11 +46,13 @@ class Landmarks(NamedTuple):
         frame = mesh.frame or "LPS"
         if self.frame in (None, frame):
             return self
-        return Landmarks(self.names, self.points * [-1, -1, 1], frame)
+        return self._replace(points=self.points * [-1, -1, 1], frame=frame)
 
     def select(self, chosen: Sequence[int] | np.ndarray) -> "Landmarks":
         indices = np.arange(len(self.names))[chosen]
-        return Landmarks([self.names[index] for index in indices], self.points[indices], self.frame)
+        names = [self.names[index] for index in indices]
+        details = self.details and [self.details[index] for index in indices]
+        return Landmarks(names, self.points[indices], self.frame, details)
 
 
 def as_landmarks(points: Landmarks | Points) -> Landmarks:
@@ -170,7 +174,7 @@ class MeshMatch:
         origins, sureness = self._origins(self.target.interpolate(self.target.vertices, *located))
         points[found], confidence[found] = origins[present], sureness[present]
         frame = self.source.frame or (landmarks.frame and "LPS")
-        return Landmarks(landmarks.names, points, frame), confidence
+        return landmarks._replace(points=points, frame=frame), confidence
 
     def _origins(self, points: Points) -> tuple[Points, Float[np.ndarray, "k"]]:
         """Invert the map, by an affine fit to the source's vertices that landed closest."""

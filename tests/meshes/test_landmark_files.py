@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from sgm_jax import InputError, Landmarks, Mesh, load_landmarks, save_landmarks
+from sgm_jax.io.landmarks import landmark_suffix
 from sgm_jax.io.meshes import read_vertex_labels
 from sgm_jax.meshes.transfer import paired
 
@@ -76,10 +77,50 @@ def test_scalismo_landmarks_load(tmp_path):
     np.testing.assert_equal(landmarks[:3], (["nose", "tail"], POINTS[[0, 2]], None))
 
 
+def carried(folder, name, text, suffix=None):
+    """The file that is written once each landmark has moved by 1."""
+    given = load_landmarks(written(folder, name, text))
+    path = folder / f"moved{suffix or landmark_suffix(folder / name, given)}"
+    save_landmarks(given._replace(points=given.points + 1), path)
+    return path
+
+
+def test_scalismo_landmarks_are_written_back_whole(tmp_path):
+    nose, tail = json.loads(carried(tmp_path, "a.json", json.dumps(SCALISMO)).read_text())
+    assert nose == SCALISMO[0] | {"coordinates": [2.5, -1, 4]}
+    assert tail == SCALISMO[1] | {"coordinates": [5, 6, 7]}
+
+
+def test_slicer_lists_are_written_back_whole(tmp_path):
+    def lists(at):
+        point = {"id": "7", "label": "tip", "description": "worn", "positionStatus": "defined"}
+        shared = {"coordinateSystem": "RAS", "controlPoints": [point | {"position": [at] * 3}]}
+        kinds = {"Fiducial": "um", "Curve": ["um", "UCUM", "micrometer"]}
+        return [{"type": kind, "coordinateUnits": unit, **shared} for kind, unit in kinds.items()]
+
+    path = carried(tmp_path, "a.json", json.dumps({"markups": lists(3)}))
+    assert (path.name, json.loads(path.read_text())["markups"]) == ("moved.mrk.json", lists(4))
+
+
+FCSV = "# CoordinateSystem = LPS\nF7,1,2,3,0,0,0,1,0,1,1,tip,worn,Model4\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "suffix", "last_row"),
+    [
+        ("a.fcsv", FCSV, None, "F7,2.0,3.0,4.0,0,0,0,1,0,1,1,tip,worn,Model4,2,0"),
+        ("a.fcsv", FCSV, ".csv", "tip,2,3,4,1,worn"),
+        ("a.csv", "side,name,x,y,z,rater\nleft,tip,1,2,3,07\n", None, "tip,2,3,4,left,07"),
+    ],
+)
+def test_the_other_cells_of_a_row_are_written_back(tmp_path, name, text, suffix, last_row):
+    assert carried(tmp_path, name, text, suffix).read_text().splitlines()[-1] == last_row
+
+
 @pytest.mark.parametrize("name", ["a.csv", "a.fcsv", "a.mrk.json"])
 def test_saved_landmarks_come_back(tmp_path, name):
     save_landmarks(Landmarks(NAMES, POINTS, "RAS"), tmp_path / name)
-    np.testing.assert_equal(tuple(load_landmarks(tmp_path / name)), (NAMES, POINTS, "RAS"))
+    np.testing.assert_equal(load_landmarks(tmp_path / name)[:3], (NAMES, POINTS, "RAS"))
 
 
 @pytest.mark.parametrize(
@@ -105,7 +146,7 @@ def test_a_damaged_file_loads_or_is_refused(tmp_path, name, mutants):
     for mutant in mutants(FILES[name].encode()):
         (tmp_path / name).write_bytes(mutant)
         with suppress(InputError):
-            names, points, _ = load_landmarks(tmp_path / name)
+            names, points, *_ = load_landmarks(tmp_path / name)
             assert points.shape == (len(names), 3) and not np.isinf(points).any()
 
 
