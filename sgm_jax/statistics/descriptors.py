@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from sgm_jax.graphs.canonical import frame_of
+from sgm_jax.graphs.editing import length_by_type
 from sgm_jax.graphs.shape_graph import ShapeGraph
 from sgm_jax.graphs.tracing import type_label
 
@@ -27,10 +28,7 @@ def describe(graph: ShapeGraph) -> dict[str, Any]:
         "extent": np.ptp(tracing.points, axis=0).tolist(),
         "soma": None if graph.soma is None else graph.node_names[graph.soma],
         "length": float(lengths.sum()),
-        "length_by_type": {
-            type_label(code): float(lengths[graph.types == code].sum())
-            for code in np.unique(graph.types).tolist()
-        },
+        "length_by_type": {type_label(code): each for code, each in length_by_type(graph).items()},
         "removed": {name: amount for name, amount in removed.items() if amount},
     }
 

@@ -12,7 +12,7 @@ from sgm_jax.errors import MOST_SPECIMENS, InputError, require_at_most
 from sgm_jax.geometry.transforms import reflected
 from sgm_jax.graphs.building import graph_of
 from sgm_jax.graphs.canonical import frame_of, in_common_space
-from sgm_jax.graphs.editing import only_types
+from sgm_jax.graphs.editing import length_by_type, only_types
 from sgm_jax.graphs.shape_graph import ShapeGraph
 from sgm_jax.graphs.tracing import APICAL, AXON, DENDRITE
 from sgm_jax.runtime.devices import as_on_leader, is_leader
@@ -117,7 +117,7 @@ def _like_parts(
 
 
 def _axon_share(graph: ShapeGraph) -> float:
-    return float(graph.lengths[graph.types == AXON].sum() / (graph.lengths.sum() or 1))
+    return length_by_type(graph).get(AXON, 0) / float(graph.lengths.sum() or 1)
 
 
 def _is_neuron(graph: ShapeGraph) -> bool:

@@ -6,6 +6,9 @@ from small_graphs import CELL, load_text, swc_text
 
 import sgm_jax as sgm
 from sgm_jax.graphs.editing import length_by_type
+from sgm_jax.statistics.descriptors import describe
+from sgm_jax.statistics.settings import Settings
+from sgm_jax.statistics.study import prepare_study
 
 
 def typed(*types):
@@ -49,11 +52,19 @@ LENGTHS = {
 def test_only_keeps_the_length_of_each_type_round_one_soma(tmp_path, case):
     rows, lengths = LENGTHS[case]
     graph = load_text(tmp_path, swc_text(rows))
-    assert length_by_type(graph) == pytest.approx(lengths)
+    reported = describe(graph)["length_by_type"]
+    assert reported == pytest.approx({str(kind): length for kind, length in lengths.items()})
     assert not graph.nodes[graph.soma].any()
     for kind, length in lengths.items():
         part = sgm.load_graph(tmp_path / "cell.swc", only=[kind])
         assert (part.lengths.sum(), part.components.max()) == (pytest.approx(length), 0)
+
+
+@pytest.mark.parametrize("other", [3, 7])
+def test_an_axon_is_dropped_even_as_the_lesser_part_of_a_branch(tmp_path, other):
+    graph = load_text(tmp_path, swc_text(typed(1, other, other, other, other, 2, other)))
+    study = prepare_study([graph], Settings(axons="drop", mirror=False))
+    assert length_by_type(study.graphs[0]) == pytest.approx({other: 29})
 
 
 def test_the_thin_outline_of_a_soma_is_no_process(tmp_path):
