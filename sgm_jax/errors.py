@@ -4,7 +4,7 @@ MOST_BYTES = 500_000_000  # of a file
 MOST_SAMPLES = 5_000_000  # rows of an SWC file, or pixels of a mask's centre lines
 MOST_NODES = 200_000
 MOST_PIXELS = 80_000_000  # of an image
-MOST_VOXELS = 300_000_000  # of a stack
+MOST_VOXELS = 2_200_000_000  # 2048 × 2048 × 524; a mask and its grid take a byte a voxel each
 MOST_CURVE_POINTS = 200  # for matching, whose time grows with their square
 LARGEST_COORDINATE = 1e15
 

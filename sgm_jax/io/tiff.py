@@ -13,11 +13,10 @@ import numpy as np
 from jaxtyping import Float, Shaped
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage, TiffPageSeries
 
-from sgm_jax.errors import MOST_BYTES, MOST_PIXELS, InputError, require_at_most
+from sgm_jax.errors import MOST_BYTES, MOST_PIXELS, MOST_VOXELS, InputError, require_at_most
 from sgm_jax.graphs.skeleton.background import Slices
 from sgm_jax.graphs.skeleton.masks import Raster
 
-MOST_VOXELS = 2_200_000_000  # 2048 × 2048 × 524; a mask and its grid take a byte a voxel each
 MOST_COLOURS = 4  # red, green, blue and alpha; more channels are slices that a writer misnamed
 
 _MICRONS = {
