@@ -17,6 +17,6 @@ def test_the_turn_between_two_sightings_of_a_dense_retina_is_found(seed, mirrore
     curves = (
         sgm.pad_graph(sgm.normalised(g), sgm.Capacity(400, 500)).curves for g in (first, second)
     )
-    turns, agreement = jax.jit(polar_correlation)(*curves)
+    turns, agreement = jax.jit(polar_correlation)(*curves, 1.0)
     np.testing.assert_allclose(turns.rotation[1 * mirrored], rotation, atol=0.12)
     assert agreement[1 * mirrored] > 1.3 * agreement[1 - mirrored]
