@@ -18,6 +18,7 @@ from sgm_jax.graphs.skeleton.background import Slices
 from sgm_jax.graphs.skeleton.masks import Raster
 
 MOST_COLOURS = 4  # red, green, blue and alpha; more channels are slices that a writer misnamed
+_TIFFFILE_AS_IMAGEJ = "1.11a"  # the version it gives. Newer ones say "composite" unasked
 
 _MICRONS = {
     **{"pm": 1e-6, "å": 1e-4, "angstrom": 1e-4, "nm": 1e-3, "nanometer": 1e-3},
@@ -115,7 +116,8 @@ def _are_colours(series: TiffPageSeries, axis: int) -> bool:
     """Whether the writer meant it. Given bare slices, tifffile calls them channels or colours."""
     page, notes = series.keyframe, series.keyframe.parent.imagej_metadata or {}
     if series.axes[axis] == "C":
-        return series.kind == "shaped" or notes.get("mode") == "composite"
+        by_hand = notes.get("ImageJ") != _TIFFFILE_AS_IMAGEJ or "LUTs" in notes
+        return series.kind == "shaped" or (by_hand and notes.get("mode") == "composite")
     guessed = page.software.startswith("tifffile") or series.kind in ("shaped", "ome")
     return axis > series.axes.index("X") or not guessed or '"axes"' in page.description
 

@@ -106,7 +106,13 @@ def test_a_stack_is_read_whole(path, form, monkeypatch):
 
 @pytest.mark.parametrize(
     ("depth", "options"),
-    [(2, {"imagej": True}), (3, PLANAR), (4, PLANAR), (3, PLANAR | {"metadata": None})],
+    [
+        (2, {"imagej": True, "metadata": {"mode": "composite"}}),
+        (4, {"imagej": True}),
+        (3, PLANAR),
+        (4, PLANAR),
+        (3, PLANAR | {"metadata": None}),
+    ],
 )
 def test_a_few_planes_marked_as_colours_are_never_flattened_unasked(path, depth, options):
     slices = STACK[8 : 8 + depth]
@@ -120,7 +126,7 @@ def test_a_few_planes_marked_as_colours_are_never_flattened_unasked(path, depth,
 @pytest.mark.parametrize(
     "options",
     [
-        {"imagej": True, "metadata": {"axes": "CYX", "mode": "composite"}},
+        {"imagej": True, "metadata": {"axes": "CYX", "mode": "composite", "ImageJ": "1.54f"}},
         PLANAR | {"metadata": None, "software": "GIMP"},
     ],
 )
