@@ -17,9 +17,10 @@ from sgm_jax.graphs.canonical import (
 )
 from sgm_jax.graphs.padded import Capacity, PaddedGraph, capacity_for, pad_graph
 from sgm_jax.graphs.shape_graph import ShapeGraph
+from sgm_jax.matching.solver import MOST_AT_ONCE
 from sgm_jax.registration.constraints import Constraints, constraints_for
 from sgm_jax.registration.options import Corrections, Options
-from sgm_jax.registration.rigid import Sketch, cloud_points, sketch_of
+from sgm_jax.registration.rigid import Sketch, cloud_of, cloud_points, longest_stretches
 
 Made = TypeVar("Made")
 
@@ -70,9 +71,8 @@ class Pair(NamedTuple):
 
     def sketches(self, size: int) -> tuple[Sketch, Sketch]:
         """Those of the source and the target, as fine as graphs of this size need."""
-        count = cloud_points(size, self.source.nodes.shape[1])
-        own, other = (self.once(_sketch, graph, count) for graph in (self.source, self.target))
-        return own, other
+        terms = cloud_points(size, self.source.nodes.shape[1]), size > MOST_AT_ONCE
+        return self.once(_sketch, self.source, *terms), self.once(_sketch, self.target, *terms)
 
     def inward_match(self, match: Int[np.ndarray, " n"]) -> Int[np.ndarray, " source"]:
         match = np.append(self.second.node_places, -1)[match[self.first.node_order]]
@@ -126,6 +126,7 @@ def _form(
     return canonical_form(in_space(graph, *space), unit=unit, upright=upright)
 
 
-def _sketch(graph: ShapeGraph, count: int) -> Sketch:
+def _sketch(graph: ShapeGraph, count: int, in_full: bool) -> Sketch:
     graph = without_strays(graph)
-    return sketch_of(pad_graph(graph, Capacity(len(graph.nodes), len(graph.edges) or 1)), count)
+    padded = pad_graph(graph, Capacity(len(graph.nodes), len(graph.edges) or 1))
+    return Sketch(cloud_of(padded, count), longest_stretches(padded, count) if in_full else None)

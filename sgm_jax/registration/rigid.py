@@ -64,10 +64,10 @@ class Cloud(NamedTuple):
 
 
 class Sketch(NamedTuple):
-    """All that the search for poses needs of a graph."""
+    """What the search for poses needs of a graph."""
 
     cloud: Cloud
-    stretches: Stretches | None = None  # its longest edges, unless the survey takes no votes
+    stretches: Stretches | None = None  # its `longest_stretches`, if the graph is not passed
 
 
 class Fit(NamedTuple):
@@ -114,7 +114,7 @@ def register_padded(
         search: How hard the pose is sought, and whether it may mirror.
         survey: The sizes of that search. With None, the graphs are matched as they lie.
         constraints: Pins, and nodes and edges that may not match.
-        sketches: The `sketch_of` each graph, if they are at hand.
+        sketches: One for each graph, if they are at hand.
     """
     size, dimensions = max(len(source.nodes), len(target.nodes)), source.nodes.shape[1]
     method = method or default_method("default", size)
@@ -136,8 +136,9 @@ def register_padded(
         return Fit(as_they_lie, match, parts.total, parts, jnp.bool_(False))
 
     points = cloud_points(size, dimensions)
-    sketches = single_precision(sketches or (sketch_of(own, points), sketch_of(other, points)))
-    starts = starting_poses(search, own, other, jax.lax.stop_gradient(sketches), survey)
+    sketches = sketches or (Sketch(cloud_of(own, points)), Sketch(cloud_of(other, points)))
+    sketches = jax.lax.stop_gradient(single_precision(sketches))
+    starts = starting_poses(search, own, other, sketches, survey)
     count = trial_count(starts, search)
 
     def attempt(pose: Pose, final: Bool[Array, ""]) -> Fit:
@@ -234,21 +235,23 @@ def starting_poses(
         may = jnp.array([True, search.mirror])
         parts.append(Starts(turns, may | (plain < survey.much_better * mirrored), may))
     if survey.least_votes is not None:
-        votes, voted = jax.lax.map(partial(_voted, *sketches), sides)
+        both = zip(sketches, (source, target), strict=True)
+        stretches = [sketch.stretches or longest_stretches(g, len(own)) for sketch, g in both]
+        votes, voted = jax.lax.map(partial(_voted, *stretches, centre, goal), sides)
         parts.append(Starts(voted, votes >= survey.least_votes, search.mirror | (sides > 0)))
     parts.append(Starts(poses.at(at), worthy[at], worthy[at]))
     poses, *flags = jax.tree.map(lambda *rows: jnp.concatenate(rows), *parts)
     return Starts(poses._replace(shift=poses.shift + goal - turn(poses.rotation, centre)), *flags)
 
 
-def _voted(source: Sketch, target: Sketch, handedness: Array) -> tuple[Array, Pose]:
-    """The votes of the best similarity, and the rigid motion that moves the centroid as it does."""
-    assert source.stretches and target.stretches
-    queries = jax.tree.map(lambda rows: rows[::2], source.stretches)
-    votes, poses, *_ = vote(queries, target.stretches, handedness, guesses=1)
+def _voted(
+    source: Stretches, target: Stretches, centre: Array, goal: Array, handedness: Array
+) -> tuple[Array, Pose]:
+    """The votes of the best similarity, and the rigid motion that moves the centre as it does."""
+    queries = jax.tree.map(lambda rows: rows[::2], source)
+    votes, poses, *_ = vote(queries, target, handedness, guesses=1)
     pose = poses.at(0)
-    shift = pose.apply(source.cloud.centre) - target.cloud.centre
-    return votes[0], turning(pose.rotation)._replace(shift=shift)
+    return votes[0], turning(pose.rotation)._replace(shift=pose.apply(centre) - goal)
 
 
 def trial_count(starts: Starts, search: PoseSearch) -> int:
@@ -262,14 +265,14 @@ def cloud_points(size: int, dimensions: int) -> int:
     return CLOUD_POINTS * ((4 if size > MOST_AT_ONCE else 2) if dense else 1)
 
 
-def sketch_of(graph: PaddedGraph, count: int) -> Sketch:
-    """A cloud of so many points, and as many of the longest edges."""
+def longest_stretches(graph: PaddedGraph, count: int) -> Stretches:
+    """So many of the longest edges, each in both directions."""
     xp, (edges, points, _) = namespace(graph.curves), graph.curves.shape
     longest = xp.argsort(-curve_lengths(graph.curves), stable=True)[np.arange(count) % edges]
     stations = points_at(graph.curves, points * longest[:, None] + (points - 1) * STATIONS)
     stations *= np.arange(count)[:, None, None] < edges
     ends = np.zeros((count, 2), int)
-    return Sketch(cloud_of(graph, count), stretches_of(ends, stations, ends > 0, 0))
+    return stretches_of(ends, stations, ends > 0, 0)
 
 
 def cloud_of(graph: PaddedGraph, count: int) -> Cloud:
