@@ -240,6 +240,15 @@ def test_straight_branches_find_their_partners(graph):
     np.testing.assert_array_equal(found(graph, copy)[0], truth)
 
 
+@pytest.mark.parametrize("seed", [17, 35, 53, 71, 89])
+def test_an_uneven_lattice_is_not_shifted_by_a_row(seed):
+    rng = np.random.default_rng(seed)
+    graph = lattice(*(np.cumsum(rng.uniform(0.7, 1.3, count)) for count in (12, 13)))
+    copy, truth = turned_copy(graph, seed)
+    copy = straight(copy.nodes + 0.03 * rng.normal(size=copy.nodes.shape), copy.edges)
+    assert f1(found(graph, copy)[0], truth) > 0.98
+
+
 @pytest.mark.parametrize("graph", [star(12), star(3), lattice(range(5), range(5))])
 def test_of_equally_good_answers_none_is_sure_but_a_graph_that_lies_still_keeps_its_own(graph):
     copy, truth = turned_copy(graph, 2)

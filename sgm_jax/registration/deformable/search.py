@@ -22,8 +22,10 @@ from jaxtyping import Float, Int
 from scipy.special import softmax
 
 from sgm_jax.geometry.icp import distinct_turns, likely_poses
+from sgm_jax.geometry.polylines import curve_lengths
 from sgm_jax.geometry.symmetry import symmetries
 from sgm_jax.geometry.transforms import Pose, procrustes, reflected, turning
+from sgm_jax.geometry.vectors import norms
 from sgm_jax.geometry.warp import Basis, basis_for
 from sgm_jax.graphs.canonical import Canonical, without_strays
 from sgm_jax.graphs.padded import Capacity
@@ -57,6 +59,7 @@ class Search(NamedTuple):
     hopeless: float = -1.0  # a surplus for each pair that further rounds do not make up
     first_starts: int = 2  # of a kind. If these are hopeless, the others are not tried,
     few_nodes: int = 32  # unless the graph is so small that its starts are not well ranked
+    straight: float = 0.997  # chord over length: less than in a drawn grid, more than in a vessel
     rival_votes: float = 0.5  # a guess with less than this share of the most votes is not tried,
     rival_misfit: float = 2.0  # nor closest points with more than this times the least misfit
     rival_evidence: float = 0.6  # a trial with less than this share of the best's does not go on
@@ -98,16 +101,17 @@ class _Climbing(NamedTuple):
     def trials(self, starts: list[Start]) -> Plan[list[Estimate]]:
         """From the first starts, and from the others if those give hope."""
         none, effort = np.full(len(self.views.source.nodes.real), -1), self.pair.options.effort
-        calls = [
-            (self.programs["try"], (self.views, first_estimate(pose, partners, self.views)))
-            for pose, partners in ((pose, none if own is None else own) for pose, own in starts)
-        ]
-        if effort == "fast":
-            return (yield calls[:1])
-        if effort == "best" or len(self.pair.source.nodes) <= SEARCH.few_nodes:
-            return (yield calls)
-        found = yield calls[: SEARCH.first_starts]
-        return found + ((yield calls[SEARCH.first_starts :]) if _give_hope(found) else [])
+        fresh = [first_estimate(p, none if own is None else own, self.views) for p, own in starts]
+        found = yield [(self.programs["try"], (self.views, start)) for start in fresh[:1]]
+        if effort == "fast" or len(fresh) < 2:
+            return found
+        # A start whose partners are mostly those of the first answer would only lead there again.
+        others = [start for start in fresh[1:] if not _repeats(start, found[0], 0.5)]
+        calls = [(self.programs["try"], (self.views, start)) for start in others]
+        small = len(self.pair.source.nodes) <= SEARCH.few_nodes
+        count = len(calls) if small or effort == "best" else SEARCH.first_starts - 1
+        found += yield calls[:count]
+        return found + ((yield calls[count:]) if _give_hope(found) else [])
 
     def voted(self, handedness: int, least: float = 0) -> Plan[tuple[list[Estimate], float]]:
         """Trials of the guesses with more than the `least` votes, and the most votes of any."""
@@ -127,10 +131,8 @@ class _Climbing(NamedTuple):
 
     def settled(self, trials: list[Estimate]) -> Plan[list[Estimate]]:
         """The different matches that the best of these trials end in, best first."""
-        best, *others = _different(trials)[: SEARCH.rivals]
-        least = SEARCH.rival_evidence * best.evidence if _give_hope([best]) else np.inf
-        trials = [best, *(trial for trial in others if trial.evidence >= least)]
-        return _different((yield [(self.programs["settle"], (self.views, t)) for t in trials]))
+        calls = [(self.programs["settle"], (self.views, trial)) for trial in _contenders(trials)]
+        return _different((yield calls))
 
     def other_side(self, best: Estimate) -> Plan[list[Estimate]]:
         """The estimate's mirror image, if that is clearly better.
@@ -177,7 +179,8 @@ def search(pair: Pair, hints: Sequence[Pose], *, growing: bool, batched: bool) -
     if options.either_side or not _convince(trials):
         mirrored, _ = yield from climb.voted(-1, 0 if options.either_side else votes)
     trials += mirrored * options.either_side
-    if not _convince(trials) or len(_different(trials)) > 1:
+    contested = sum(trial.surplus > 0 for trial in _different(trials)) > 1
+    if contested or not _convince(trials) or _is_straight(pair.source):
         for handedness in (1, -1)[: 1 + options.either_side]:
             trials += yield from climb.closest(handedness)
         if _give_hope(trials):  # a repeating pattern also fits when shifted by one repeat
@@ -216,6 +219,11 @@ def _symmetries(
     return [(turn, images[:count]) for turn, images in found if images[:count].max() < count]
 
 
+def _is_straight(graph: ShapeGraph) -> bool:
+    chords = norms(graph.curves[:, -1] - graph.curves[:, 0])
+    return 2 * np.sum(chords >= SEARCH.straight * curve_lengths(graph.curves)) >= len(chords)
+
+
 def _give_hope(estimates: list[Estimate]) -> bool:
     return any(estimate.surplus > SEARCH.hopeless * estimate.pairs for estimate in estimates)
 
@@ -224,15 +232,26 @@ def _convince(estimates: list[Estimate]) -> bool:
     return any(estimate.surplus > SEARCH.convincing for estimate in estimates)
 
 
+def _contenders(estimates: list[Estimate]) -> list[Estimate]:
+    """The best estimate, and the different ones that come near it."""
+    best, *others = _different(estimates)[: SEARCH.rivals]
+    least = SEARCH.rival_evidence * best.evidence if _give_hope([best]) else np.inf
+    return [best, *(other for other in others if other.evidence >= least)]
+
+
 def _different(estimates: list[Estimate]) -> list[Estimate]:
     """The estimates, best first, without those that mostly repeat a better one's match."""
     kept: list[Estimate] = []
     for estimate in sorted(estimates, key=lambda estimate: -estimate.evidence):
-        paired = estimate.partners >= 0
-        shared = (np.sum(paired & (estimate.partners == other.partners)) for other in kept)
-        if all(count < SEARCH.same_match * paired.sum() for count in shared):
+        if not any(_repeats(estimate, other, SEARCH.same_match) for other in kept):
             kept.append(estimate)
     return kept
+
+
+def _repeats(estimate: Estimate, other: Estimate, share: float) -> bool:
+    """Whether an estimate has pairs, and the other has this share of them too."""
+    paired = estimate.partners >= 0
+    return paired.any() and np.mean(estimate.partners == other.partners, where=paired) >= share
 
 
 def _climbing(pair: Pair, growing: bool, batched: bool) -> _Climbing:
