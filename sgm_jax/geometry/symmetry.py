@@ -40,7 +40,8 @@ def symmetries(
         own, other = points[[a, b]], points[[like_a[new_a], like_b[new_b]]]
         turn = procrustes(np.r_[own, -own], np.r_[other, -other], np.ones(4), side)
         images = nearest_neighbours(turn.apply(points), points, 1)[1][:, 0]
+        if len(np.unique(images)) < len(images) or (np.diff(images) > 0).all():
+            continue
         turn = procrustes(points, points[images], np.ones(len(points)), turn)
-        near = squares(turn.apply(points) - points[images]).mean() < reach**2
-        if near and len(set(images)) == len(images) and (np.diff(images) < 0).any():
+        if squares(turn.apply(points) - points[images]).mean() < reach**2:
             yield turn._replace(shift=centre - turn.rotation @ centre), images

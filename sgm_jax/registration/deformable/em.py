@@ -153,13 +153,13 @@ def believe(
 def iterate(
     metric: Metric, growing: AnyArray, most: int, views: Views, start: Estimate
 ) -> Estimate:
-    """Two rounds, and up to `most` for as long as the evidence grows."""
+    """Up to `most` rounds, for as long as the evidence grows. A fresh start gets at least two."""
 
     def going(state: tuple[Estimate, AnyArray]) -> AnyArray:
         estimate, before = state
         done = estimate.rounds - start.rounds
         grows = estimate.evidence - before >= ROUNDS.growth * abs(before)
-        return (done < 2) | (done < most) & grows
+        return (done < 1) | (estimate.rounds < 2) | (done < most) & grows
 
     def step(state: tuple[Estimate, AnyArray]) -> tuple[Estimate, AnyArray]:
         return improve(metric, growing, views, state[0]), state[0].evidence
