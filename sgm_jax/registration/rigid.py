@@ -236,8 +236,8 @@ def starting_poses(
         parts.append(Starts(turns, may | (plain < survey.much_better * mirrored), may))
     if survey.least_votes is not None:
         both = zip(sketches, (source, target), strict=True)
-        stretches = [sketch.stretches or longest_stretches(g, len(own)) for sketch, g in both]
-        votes, voted = jax.lax.map(partial(_voted, *stretches, centre, goal), sides)
+        one, two = (sketch.stretches or longest_stretches(g, len(own)) for sketch, g in both)
+        votes, voted = jax.lax.map(partial(_voted, one, two, centre, goal), sides)
         parts.append(Starts(voted, votes >= survey.least_votes, search.mirror | (sides > 0)))
     parts.append(Starts(poses.at(at), worthy[at], worthy[at]))
     poses, *flags = jax.tree.map(lambda *rows: jnp.concatenate(rows), *parts)
