@@ -15,6 +15,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["XLA_FLAGS"] = " ".join(
@@ -125,6 +126,7 @@ COPIES = [
 RETINAS = [sgm.vessel_network(12, seed) for seed in range(2)]
 
 
+@mock.patch("sgm_jax.runtime.batches._WIDTHS", (2,))  # so that no program is compiled twice
 def batches():
     for align in ("rigid", "deformable"):
         found = sgm.register_many([copy[:2] for copy in COPIES], align=align)
