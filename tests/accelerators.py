@@ -140,7 +140,7 @@ def least_distance():
     found = sgm.register(RETINAS[0], RETINAS[0], align="none", effort="best")
     assert found.match.tolist() == list(range(12)) and found.lower_bound <= found.distance < 1e-3
     with up_to("starting_poses"):
-        sgm.register(*(sgm.vessel_network(400, seed) for seed in range(2)))
+        sgm.register(*(sgm.vessel_network(400, seed) for seed in range(2)), align="rigid")
 
 
 def methods():
