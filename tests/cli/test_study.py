@@ -182,10 +182,9 @@ def test_pairs_are_dealt_to_every_device_and_process_and_put_back_in_place(tmp_p
     assert np.unique(places).tolist() == [0, 1, 2, 3]
 
 
-@pytest.mark.parametrize(("processes", "devices"), [(1, 2), (2, 1)])
-def test_real_cells_give_one_matrix_however_spread(real_data, tmp_path, processes, devices):
+def test_real_cells_give_one_matrix_however_spread(real_data, tmp_path):
     files = sorted((real_data / "microglia").glob("*.swc"))[:12]
-    spread_out(["-m", "sgm_jax"], [*files, "--out", tmp_path / "spread"], processes, devices)
+    spread_out(["-m", "sgm_jax"], [*files, "--out", tmp_path / "spread"], 2, 2)
     sgm_command("distances", *files, "--out", tmp_path / "alone")
     np.testing.assert_array_equal(matrix(tmp_path / "spread"), matrix(tmp_path / "alone"))
 
