@@ -9,6 +9,7 @@ that same program: one under `pmap` would round otherwise, and break a few ties 
 """
 
 import functools
+import gc
 import itertools
 import math
 import os
@@ -24,7 +25,7 @@ import jax
 import numpy as np
 from jaxtyping import PyTree
 
-from sgm_jax.runtime.compilation import compiled, jit, on_accelerator
+from sgm_jax.runtime.compilation import code_fills_memory_map, compiled, jit, on_accelerator
 from sgm_jax.runtime.devices import on_local_devices
 
 Job = TypeVar("Job")
@@ -231,6 +232,10 @@ class _Unpacking:
 def _batched(
     function: Callable, static: tuple, layouts: tuple, devices: int, lanes: int
 ) -> Callable:
+    if code_fills_memory_map():  # whatever is needed again is compiled again
+        _batched.cache_clear()
+        jax.clear_caches()
+        gc.collect()
     unpacking = _Unpacking(function, static, layouts, lanes)
     if devices == 1:
         return compiled(unpacking)

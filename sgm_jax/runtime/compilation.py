@@ -74,6 +74,18 @@ def compiled(
     return in_single_precision
 
 
+def code_fills_memory_map() -> bool:
+    """Whether the process has used three quarters of the mappings that Linux allows it.
+
+    A program for a CPU takes three for each kernel, so the fortieth or so would end the process.
+    """
+    try:
+        limit = int(Path("/proc/sys/vm/max_map_count").read_bytes())
+        return Path("/proc/self/maps").read_bytes().count(b"\n") > 0.75 * limit
+    except OSError:  # on another system
+        return False
+
+
 def import_while_compiling(module: str) -> None:
     """Import a slow module once XLA sets to work, which leaves the interpreter idle for seconds."""
     importing = threading.Thread(target=importlib.import_module, args=[module])

@@ -1,6 +1,10 @@
 """The scheduler, and the branches that only an accelerator takes, on a CPU that poses as one."""
 
+import subprocess
+import sys
 import time
+from pathlib import Path
+from textwrap import dedent
 
 import jax
 import jax.numpy as jnp
@@ -119,3 +123,24 @@ def test_an_accelerators_gumbel_search_and_exact_gains_are_those_of_a_cpu(monkey
     other_gains, other_match = jax.jit(lambda: search())()
     np.testing.assert_allclose(other_gains, gains, atol=1e-5)
     np.testing.assert_array_equal(other_match, match)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux limits a process's mappings")
+def test_old_programs_go_before_the_memory_map_is_full():
+    code = """
+        import mmap, jax.numpy as jnp
+        from sgm_jax.runtime import batches
+        def run(function):
+            assert batches.run_plans([batches.Program(function)(1.0)]) == [1]
+            print(batches._batched.cache_info().currsize)
+        run(jnp.square), run(jnp.sqrt)
+        limit = int(open("/proc/sys/vm/max_map_count").read())
+        held = [mmap.mmap(-1, 1) for _ in range(int(0.76 * limit))]
+        run(jnp.abs)"""
+    if int(Path("/proc/sys/vm/max_map_count").read_text()) > 100_000:
+        pytest.skip("this system's limit is too high to fill")
+    assert subprocess.check_output([sys.executable, "-c", dedent(code)]).split() == [
+        b"1",
+        b"2",
+        b"1",
+    ]
