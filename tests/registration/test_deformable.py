@@ -1,6 +1,7 @@
 """`align="deformable"`, against planted answers."""
 
 import contextlib
+import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -175,11 +176,12 @@ def test_odd_graphs_match_themselves_and_survive_any_other(name, cells):
     match = found(graph, graph)[0]
     np.testing.assert_allclose(graph.nodes[match][match >= 0], graph.nodes[match >= 0])
     assert (match >= 0).all() or not np.ptp(graph.nodes, axis=0).any()
-    for other in [*ODD_GRAPHS.values(), cells.source]:
-        assert np.isfinite(sgm.register(graph, other, align="deformable").confidence).all()
-        tracks = sgm.track([graph, other, graph])
+    for other in [*ODD_GRAPHS.values(), cells.source][list(ODD_GRAPHS).index(name) :]:
+        tracks = sgm.track([graph, other, graph], gap=0)
         np.testing.assert_allclose(tracks.lengths.sum(axis=0)[1], other.lengths.sum())
-        assert np.isfinite(sgm.geodesic(graph, other, align="deformable").at(0.5).curves).all()
+        for pair in itertools.permutations([graph, other]):
+            way = sgm.geodesic(*pair, align="deformable")
+            assert np.isfinite([*way.registration.confidence, *way.at(0.5).curves.flat]).all()
 
 
 def test_the_metric_and_the_effort_take_effect():
