@@ -65,9 +65,12 @@ def frame_of(graph: ShapeGraph, unit: float | None = None) -> Frame:
     Stray specks do not count. A graph of no length is measured by its nodes, and a single point
     has scale 1.
     """
+    return _frame_of_all(without_strays(graph), unit)
+
+
+def _frame_of_all(graph: ShapeGraph, unit: float | None) -> Frame:
     if unit is not None and not 0 < unit < np.inf:
         raise InputError(f"The unit must be a positive length, not {unit}.")
-    graph = without_strays(graph)
     curves = np.asarray(graph.curves, float)
     starts, ends = (part.reshape(-1, curves.shape[2]) for part in (curves[:, :-1], curves[:, 1:]))
     weights, middles = norms(ends - starts), (ends + starts) / 2
@@ -138,7 +141,7 @@ def canonical_form(
 ) -> Canonical:
     """Frame and sort a graph. If `upright`, turn it onto its principal axes first."""
     body = without_strays(graph)
-    frame, axes = frame_of(graph, unit), np.eye(graph.nodes.shape[1])
+    frame, axes = _frame_of_all(body, unit), np.eye(graph.nodes.shape[1])
     if upright:
         middles = body.curves[:, body.curves.shape[1] // 2]
         axes = principal_axes(frame.inward(np.concatenate([body.nodes, middles])))
