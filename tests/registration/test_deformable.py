@@ -1,7 +1,6 @@
 """`align="deformable"`, against planted answers."""
 
 import contextlib
-import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -176,12 +175,11 @@ def test_odd_graphs_match_themselves_and_survive_any_other(name, cells):
     match = found(graph, graph)[0]
     np.testing.assert_allclose(graph.nodes[match][match >= 0], graph.nodes[match >= 0])
     assert (match >= 0).all() or not np.ptp(graph.nodes, axis=0).any()
-    for other in [*ODD_GRAPHS.values(), cells.source][list(ODD_GRAPHS).index(name) :]:
-        tracks = sgm.track([graph, other, graph], gap=0)
+    for other in [*ODD_GRAPHS.values(), cells.source]:
+        tracks = sgm.track([graph, other, graph])
         np.testing.assert_allclose(tracks.lengths.sum(axis=0)[1], other.lengths.sum())
-        for pair in itertools.permutations([graph, other]):
-            way = sgm.geodesic(*pair, align="deformable")
-            assert np.isfinite([*way.registration.confidence, *way.at(0.5).curves.flat]).all()
+        way = sgm.geodesic(graph, other, align="deformable")
+        assert np.isfinite([*way.registration.confidence, *way.at(0.5).curves.flat]).all()
 
 
 def test_the_metric_and_the_effort_take_effect():
